@@ -1,0 +1,21 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test setup
+
+demo: setup
+	$(BIN)/python tools/demo.py --out work_dirs/demo
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q
+
+setup: .venv/installed
+
+.venv/installed: requirements.txt setup.cfg mmicl/stack.py
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -e '.[dev]'
+	$(BIN)/mmicl setup
+	touch $@

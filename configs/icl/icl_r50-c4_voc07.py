@@ -1,0 +1,21 @@
+# Not trained to the end: see docs/results.md.
+_base_ = "./icl_vgg16_voc07.py"
+
+model = dict(
+    backbone=dict(
+        _delete_=True,
+        type="mmdet.ResNet",
+        depth=50,
+        num_stages=3,
+        strides=(1, 2, 2),
+        dilations=(1, 1, 1),
+        out_indices=(2,),
+        frozen_stages=1,  # 3 freezes all of it, which turns the feature cache on
+        norm_cfg=dict(type="BN", requires_grad=False),
+        init_cfg=dict(type="Pretrained", checkpoint="torchvision://resnet50"),
+    ),
+    roi_head=dict(
+        extractor=dict(out_channels=1024, featmap_strides=[16]),
+        embedding=dict(in_features=1024 * 7 * 7, width=1024, vgg_weights=None),
+    ),
+)

@@ -1,0 +1,4 @@
+def main():
+    from mmicl.stack import install_stack
+
+    install_stack()

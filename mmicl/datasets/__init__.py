@@ -1,0 +1,15 @@
+"""Tagged images, and the transforms that bring them to the detector."""
+
+from .proposals import ComputeProposals, LoadMCGProposals
+from .public import CocoTagDataset, VOCTagDataset
+from .transforms import LoadImageFromFile, PackTaggedInputs, ResizeView
+
+__all__ = [
+    "CocoTagDataset",
+    "ComputeProposals",
+    "LoadImageFromFile",
+    "LoadMCGProposals",
+    "PackTaggedInputs",
+    "ResizeView",
+    "VOCTagDataset",
+]

@@ -1,0 +1,95 @@
+"""Decoding of image files, as cameras and editors save them."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from mmicl.compute import parallel_map
+from mmicl.errors import UserError, bullet_list
+
+# Pillow would hand other formats, EPS for one, to outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
+SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"})
+MAX_PIXELS = 150_000_000
+
+
+class ImageError(UserError):
+    """An image that cannot be used."""
+
+    def __init__(self, message: str, summary: str = "") -> None:
+        super().__init__(message)
+        self.summary = summary  # path and cause alone, for a list of several
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Image.Image]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(path, formats=FORMATS)
+        with image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        if isinstance(error, Image.DecompressionBombError):
+            cause = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+        elif isinstance(error, Image.UnidentifiedImageError):
+            cause = "not a JPEG, PNG, WebP, BMP, TIFF or GIF image"
+        else:
+            cause = getattr(error, "strerror", None) or str(error)
+        summary = f"{path}: {cause}"
+        raise ImageError(f"Cannot read the image {summary}. Replace it or leave it out.", summary) from error
+
+
+def to_bgr(image: Image.Image) -> np.ndarray:
+    """(H, W, 3) uint8 in mmdet's channel order: upright, and on white where it was transparent."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion clips at 255
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """Decode a file as :func:`to_bgr` does. Unlike OpenCV, Pillow refuses a file that is cut short."""
+    with _opened(path) as image:
+        return to_bgr(image)
+
+
+def image_shape(path: str | Path) -> tuple[int, int]:
+    """The upright height and width of an image that decodes to its end."""
+    with _opened(path) as image:
+        width, height = image.size
+        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        if image.format == "TIFF":  # Pillow turns these itself
+            return to_bgr(image).shape[:2]
+        image.draft(None, (1, 1))  # a JPEG then decodes at an eighth of its size
+        image.load()
+    return (width, height) if turned else (height, width)
+
+
+def check_images(paths: Sequence[str]) -> list[tuple[int, int]]:
+    """The shapes of all these images, or one error that names every image that cannot be read."""
+    problems = []
+
+    def shape(path: str) -> tuple[int, int]:
+        try:
+            return image_shape(path)
+        except ImageError as error:
+            problems.append(error.summary)
+            return 0, 0
+
+    shapes = list(parallel_map(shape, paths))
+    if problems:
+        raise UserError(
+            f"{len(problems)} of {len(paths)} images cannot be read. Replace them or leave them out:"
+            + bullet_list(sorted(problems))
+        )
+    return shapes

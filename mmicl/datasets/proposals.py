@@ -1,0 +1,134 @@
+"""Transforms that give an image its proposals, for detectors that do not make their own."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmengine.device import get_device
+from torch import Tensor, nn
+
+from mmicl.cache import weights_digest
+from mmicl.compute import arithmetic
+from mmicl.errors import UserError, bullet_list
+from mmicl.proposals.conventions import CONVENTIONS, best_boxes, convert_checked
+from mmicl.proposals.store import ProposalStore
+from mmicl.registry import MODELS, TRANSFORMS
+
+from .image_cache import ImageCache
+
+
+class ProposalSource(BaseTransform):
+    """Adds ``proposals`` and ``proposals_scores`` as mmdet's ``LoadProposals`` does, so it serves stock detectors too.
+
+    It also adds ``ori_proposals``, which no transform changes, for ``PackTaggedInputs``.
+    """
+
+    def prepare(self, infos: Sequence[dict]) -> None:
+        """Get ready for a data set, before its first image. ``FeatureCacheHook`` calls this."""
+        raise NotImplementedError
+
+    def proposals(self, results: dict) -> tuple[np.ndarray, np.ndarray]:
+        """(R, 4) boxes in the original image and (R,) scores, best first."""
+        raise NotImplementedError
+
+    def transform(self, results: dict) -> dict:
+        boxes, scores = self.proposals(results)
+        return results | dict(ori_proposals=boxes, proposals=boxes.copy(), proposals_scores=scores)
+
+
+@TRANSFORMS.register_module()
+class LoadMCGProposals(ProposalSource):
+    """Read proposals from a folder of MCG's per-image ``.mat`` files, or from any file in docs/proposals.md.
+
+    Args:
+        path: The folder or file.
+        max_proposals: How many of the best to keep.
+        convention: How the file spells a box, if not as its format usually does: a key of ``CONVENTIONS``.
+    """
+
+    def __init__(self, *, path: str, max_proposals: int = 2000, convention: str | None = None) -> None:
+        if convention is not None and convention not in CONVENTIONS:
+            raise UserError(f"Unknown box convention {convention!r}. Choose one of {', '.join(CONVENTIONS)}.")
+        self.path = path
+        self.max_proposals = max_proposals
+        self.convention = convention
+
+    @cached_property
+    def store(self) -> ProposalStore:
+        return ProposalStore(self.path)
+
+    def _position(self, info: dict) -> int | None:
+        if not self.store.has_ids:
+            return info.get("sample_idx")
+        image = Path(info.get("img_path") or "")
+        names = [f"{image.parent.name}/{image.name}", image.name]
+        return self.store.find([*names, str(info["img_id"])] if "sample_idx" in info else names)
+
+    def _require(self, infos: Sequence[dict]) -> list[int]:
+        positions = [self._position(info) for info in infos]
+        missing = [str(info.get("img_path")) for info, position in zip(infos, positions) if position is None]
+        if missing:
+            raise UserError(
+                f"{self.path} has no proposals for {len(missing)} images. Is it for another split?"
+                + bullet_list(missing, 20)
+            )
+        return [position for position in positions if position is not None]
+
+    def prepare(self, infos: Sequence[dict]) -> None:
+        if not self.store.has_ids and len(self.store) != len(infos):
+            raise UserError(
+                f"{self.path} has no image ids, so it must list the data set's {len(infos)} images in order, but it "
+                f"has {len(self.store)} entries."
+            )
+        self._require(infos)
+
+    def proposals(self, results: dict) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.store[self._require([results])[0]]
+        boxes = convert_checked(
+            rows[:, :4],
+            self.convention or self.store.convention,
+            results.get("ori_shape") or (results["height"], results["width"]),
+            trusted=self.convention is not None,
+            source=f"{Path(results['img_path']).name} in {self.path}",
+        )
+        return best_boxes(boxes, rows[:, 4], self.max_proposals)
+
+
+@TRANSFORMS.register_module()
+class ComputeProposals(ProposalSource):
+    """The built-in proposals, for a detector on another backbone. Place it before any resize or flip.
+
+    Args:
+        proposer: Config of a ``RegionProposer``.
+    """
+
+    def __init__(self, *, proposer: dict) -> None:
+        self.proposer_cfg = proposer
+        self.cache: ImageCache | None = None
+
+    @cached_property
+    def proposer(self) -> nn.Module:
+        return MODELS.build(self.proposer_cfg).to(get_device())
+
+    def _compute(self, image: np.ndarray) -> dict[str, Tensor]:
+        proposals = self.proposer(image)
+        return dict(boxes=proposals.bboxes.cpu(), scores=proposals.scores.cpu())
+
+    def prepare(self, infos: Sequence[dict]) -> None:
+        recipe = dict(self.proposer_cfg, weights=weights_digest(self.proposer), arithmetic=arithmetic(get_device()))
+        self.cache = ImageCache("proposals", recipe)
+        size = self.proposer.grouping.max_proposals * 5 * torch.float32.itemsize
+        self.cache.fill([info["img_path"] for info in infos], self._compute, lambda shape: size)
+        del self.proposer  # DataLoader workers need only the cache
+
+    def proposals(self, results: dict) -> tuple[np.ndarray, np.ndarray]:
+        if self.cache is not None and results.get("img_path") in self.cache:
+            entry = self.cache.load(results["img_path"], ("boxes", "scores"))
+        elif "homography_matrix" in results:
+            raise UserError("ComputeProposals must stand before any resize or flip in the pipeline.")
+        else:
+            entry = self._compute(results["img"])
+        return entry["boxes"].numpy(), entry["scores"].numpy()

@@ -1,0 +1,18 @@
+"""What mmengine's training loop needs to run our detectors."""
+
+from .checkpoint import CheckpointFormatHook
+from .devices import AmpOptimWrapper, MMDistributedDataParallel, TotalBatchHook
+from .feature_cache import FeatureCacheHook
+from .hooks import EpochSeedHook, ICLMemoryHook
+from .runner import TagRunner
+
+__all__ = [
+    "AmpOptimWrapper",
+    "CheckpointFormatHook",
+    "EpochSeedHook",
+    "FeatureCacheHook",
+    "ICLMemoryHook",
+    "MMDistributedDataParallel",
+    "TagRunner",
+    "TotalBatchHook",
+]

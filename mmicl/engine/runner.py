@@ -1,0 +1,49 @@
+"""mmengine's Runner, with the few changes that no hook can make."""
+
+import os
+import sys
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.dist import is_distributed, master_only
+from mmengine.runner import Runner
+
+from mmicl.errors import UserError
+from mmicl.files import atomic_path
+from mmicl.registry import RUNNERS
+
+from .checkpoint import refusing_unsafe
+
+_print_traceback = sys.excepthook
+
+
+def _print_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    if isinstance(error, UserError):
+        # A DataLoader worker puts its own traceback in front of the message.
+        print("error:", str(error).rpartition(f"{kind.__name__}: ")[2].strip(), file=sys.stderr)
+    else:
+        _print_traceback(kind, error, traceback)
+
+
+@RUNNERS.register_module()
+class TagRunner(Runner):
+    """Adds distributed runs on the CPU, checkpoints that are never half written, and short errors."""
+
+    def setup_env(self, env_cfg: dict) -> None:
+        # mmdet's own train and test scripts catch nothing, so this is the only way to shorten what they print.
+        sys.excepthook = _print_error
+        if self.launcher == "pytorch" and get_device() == "cpu" and not is_distributed():
+            torch.distributed.init_process_group("gloo")  # mmengine would select a CUDA device first
+        super().setup_env(env_cfg)
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
+        with refusing_unsafe(filename):
+            return super().load_checkpoint(filename, *args, **kwargs)
+
+    @master_only
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        with atomic_path(Path(out_dir, filename)) as scratch:
+            super().save_checkpoint(os.fspath(out_dir), scratch.name, *args, **kwargs)

@@ -1,0 +1,50 @@
+"""Where mmicl keeps its own files, and how it writes them."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from mmicl.errors import UserError
+
+
+def cache_root() -> Path:
+    """The folder of everything that mmicl can compute again."""
+    return Path(os.environ.get("MMICL_CACHE") or user_cache_path("mmicl"))
+
+
+def file_digest(path: str | Path) -> str:
+    """The SHA-256 of a file's content."""
+    digest = hashlib.sha256()
+    with Path(path).open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Give a scratch path to write to. ``path`` appears whole when the block ends, or stays as it was."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write {path}: {error.strerror}. Free some space or choose another folder, then run the same "
+            "command again."
+        ) from error
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write a whole file, text as UTF-8."""
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,0 +1,48 @@
+"""The detector and its parts.
+
+Shapes in docstrings: R proposals, C classes (the background is class C), T tags of an image, N memory slots for each
+class, L length of a proposal's feature vector, D channels, H x W cells of a feature map. Boxes are x1 y1 x2 y2.
+"""
+
+from .backbones import DilatedVGG16, DINOv2
+from .detector import TagDetector
+from .extent_cue import ExtentCue
+from .grouping import RegionGrouping, RegionProposer
+from .heads import RefinementHead, RoIEmbedding, WSDDNHead
+from .losses import InstanceContrastiveLoss
+from .memory import MemoryBank
+from .mining import MemoryAwareMiner, TopBoxMiner
+from .neck import LinearNeck
+from .postprocess import GreedyNMS, MatrixNMS, SoftNMS
+from .preprocessor import ImagePreprocessor
+from .roi_extractor import RoIExtractor
+from .roi_head import RefinementRoIHead
+from .sampling import IoUSampler, MemoryAwareSampler, SeedProposalSampler
+from .tta import ProposalAveragingTTA
+
+__all__ = [
+    "DINOv2",
+    "DilatedVGG16",
+    "ExtentCue",
+    "GreedyNMS",
+    "ImagePreprocessor",
+    "InstanceContrastiveLoss",
+    "IoUSampler",
+    "LinearNeck",
+    "MatrixNMS",
+    "MemoryAwareMiner",
+    "MemoryAwareSampler",
+    "MemoryBank",
+    "ProposalAveragingTTA",
+    "RefinementHead",
+    "RefinementRoIHead",
+    "RegionGrouping",
+    "RegionProposer",
+    "RoIEmbedding",
+    "RoIExtractor",
+    "SeedProposalSampler",
+    "SoftNMS",
+    "TagDetector",
+    "TopBoxMiner",
+    "WSDDNHead",
+]

@@ -1,0 +1,90 @@
+"""A frozen DINOv2."""
+
+from typing import Any
+
+import timm
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmicl.cache import tensors_digest
+from mmicl.compute import fast_dtype
+from mmicl.registry import MODELS
+
+from .weights import load_weights
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Attention within one image: (heads, tokens, width) three times to (tokens, heads * width)."""
+    if queries.device.type == "cpu" and queries.dtype == torch.bfloat16:
+        # torch's fused kernel does not use AVX-512 bf16 products. One head at a time does, and stays in the cache.
+        queries = queries * queries.shape[-1] ** -0.5
+        return torch.cat([(q @ k.T).softmax(-1) @ v for q, k, v in zip(queries, keys, values)], 1)
+    return F.scaled_dot_product_attention(queries[None], keys[None], values[None])[0].transpose(0, 1).flatten(1)
+
+
+def principal_directions(keys: Tensor, channels: int) -> Tensor:
+    """(n, D) vectors as unit vectors of ``channels`` numbers, with nearly the cosines that they have once centred.
+
+    Two rounds of subspace iteration from a fixed start: faster than an SVD, and with no random numbers.
+    """
+    keys = keys.float() - keys.float().mean(0)
+    covariance = keys.T @ keys
+    basis = covariance[:, :: len(covariance) // channels][:, :channels]
+    for _ in range(2):
+        basis = torch.linalg.qr(covariance @ basis).Q
+    return F.normalize(keys @ basis, dim=1)
+
+
+@MODELS.register_module()
+class DINOv2(nn.Module):
+    """A timm DINOv2, in bfloat16 where the hardware has it. It is never trained, and checkpoints leave it out.
+
+    Gives two maps of stride 14: the output tokens, which say what a patch is, and one block's attention keys,
+    which tell touching objects apart.
+
+    Args:
+        arch: timm's name of the architecture.
+        weights: See :func:`load_weights`.
+        key_block: Whose keys, counting from 1.
+        key_channels: The keys are reduced to this many, see :func:`principal_directions`. Their axes differ from
+            image to image, so only their cosines mean anything.
+    """
+
+    def __init__(self, *, arch: str, weights: str, key_block: int, key_channels: int) -> None:
+        super().__init__()
+        with torch.device("meta"):
+            vit = timm.models.model_entrypoint(arch)(dynamic_img_size=True)
+        stored = load_weights(weights)
+        vit.load_state_dict(stored, assign=True)
+        # Not a submodule, which keeps it out of checkpoints, optimisers and broadcasts. The feature cache hashes a
+        # backbone's tensors, so one stands in for it.
+        self.__dict__["vit"] = vit.requires_grad_(False).eval()
+        self.register_buffer("fingerprint", torch.tensor(list(bytes.fromhex(tensors_digest(stored)))), persistent=False)
+        self.key_block = key_block
+        self.key_channels = key_channels
+
+    def _apply(self, *args: Any, **kwargs: Any) -> "DINOv2":
+        """Whenever the module moves, the ViT follows, in the precision that suits the device."""
+        super()._apply(*args, **kwargs)
+        self.vit.to(self.fingerprint.device, fast_dtype(self.fingerprint.device.type))
+        return self
+
+    @torch.no_grad()
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(images.device.type, enabled=False):
+            tokens, keys = zip(*map(self._forward_image, images.to(self.vit.pos_embed.dtype)))
+        return torch.stack(tokens).permute(0, 3, 1, 2), torch.stack(keys).permute(0, 3, 1, 2)
+
+    def _forward_image(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        patches = self.vit.patch_embed(image[None])
+        x = self.vit._pos_embed(patches)[0]
+        for number, block in enumerate(self.vit.blocks, 1):
+            qkv = block.attn.qkv(block.norm1(x)).view(len(x), 3, block.attn.num_heads, -1)
+            if number == self.key_block:
+                keys = qkv[:, 1].flatten(1)
+            x = x + block.ls1(block.attn.proj(_attend(*qkv.permute(1, 2, 0, 3))))
+            x = x + block.ls2(block.mlp(block.norm2(x)))
+        first, grid = self.vit.num_prefix_tokens, patches.shape[1:3]
+        keys = principal_directions(keys[first:], self.key_channels).to(x.dtype)
+        return self.vit.norm(x[first:]).unflatten(0, grid), keys.unflatten(0, grid)

@@ -1,0 +1,139 @@
+"""The detector: WSDDN, OICR and ICL differ only in the parts that their configs name."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from mmdet.models import BaseDetector
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from mmicl.compute import fast_autocast
+from mmicl.errors import UserError
+from mmicl.registry import MODELS, TASK_UTILS
+
+from .postprocess import Postprocessor
+from .structures import FeatureMaps, Predictions
+from .views import to_original
+
+# One image: normalised and (1, 3, H, W), or what the frozen backbone made of it.
+Input = Tensor | FeatureMaps
+
+
+@MODELS.register_module()
+class TagDetector(BaseDetector):
+    """Learns from each data sample's ``tags``, and never reads its boxes. A batch is a list of unpadded images.
+
+    Args:
+        num_classes: C.
+        backbone: Config of any mmdet backbone. If none of its parameters is trained, its features can be cached.
+        roi_head: Config of the heads.
+        test_cfg: Arguments of :class:`Postprocessor`.
+        neck: Config of any mmdet neck.
+        grouping: Config of what makes proposals from the backbone's maps, for samples that bring none.
+        extent_cue: Config of what teaches the first refinement head, if not the WSDDN head.
+        proposal_sampler: Config of what picks a training step's proposals, if not all.
+        half_precision: Whether neck and heads run in bfloat16 where the hardware has it, with or without ``--amp``.
+    """
+
+    def __init__(
+        self,
+        *,
+        num_classes: int,
+        backbone: dict,
+        roi_head: dict,
+        test_cfg: dict,
+        neck: dict | None = None,
+        grouping: dict | None = None,
+        extent_cue: dict | None = None,
+        proposal_sampler: dict | None = None,
+        half_precision: bool = False,
+        data_preprocessor: dict | None = None,
+    ) -> None:
+        super().__init__(data_preprocessor=data_preprocessor or dict(type="mmicl.ImagePreprocessor"))
+        self.num_classes = num_classes
+        self.backbone = MODELS.build(backbone)
+        self.neck = neck and MODELS.build(neck)
+        self.grouping = grouping and TASK_UTILS.build(grouping)
+        self.extent_cue = extent_cue and MODELS.build(extent_cue, default_args=dict(num_classes=num_classes))
+        self.proposal_sampler = proposal_sampler and TASK_UTILS.build(proposal_sampler)
+        self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes))
+        self.postprocess = Postprocessor(**test_cfg)
+        self.half_precision = half_precision
+        self.backbone_is_frozen = not any(parameter.requires_grad for parameter in self.backbone.parameters())
+        if self.backbone_is_frozen:
+            self.backbone.eval()
+
+    def train(self, mode: bool = True) -> "TagDetector":
+        super().train(mode)
+        if self.backbone_is_frozen:
+            self.backbone.eval()
+        return self
+
+    def encode(self, image: Tensor, *, propose: bool = True) -> tuple[FeatureMaps, InstanceData | None]:
+        """What can be cached of an image: the backbone's maps and the built-in proposals, if there is a grouping."""
+        maps = tuple(self.backbone(image))
+        if self.backbone_is_frozen:  # as the cache stores them, so that it changes no result
+            maps = tuple(values.bfloat16() for values in maps)
+        return FeatureMaps(maps), self.grouping(maps, image.shape[2:]) if propose and self.grouping else None
+
+    def _inputs(self, image: Input, sample: DetDataSample) -> tuple[Sequence[Tensor], Tensor]:
+        """The backbone's maps and the proposals, which the sample then holds."""
+        if isinstance(image, Tensor):
+            image, proposals = self.encode(image, propose="proposals" not in sample)
+            if proposals is not None:
+                sample.proposals = proposals
+        if "proposals" not in sample:
+            raise UserError(
+                "The detector has no proposals. Give it a `grouping`, or put mmicl.ComputeProposals or "
+                "mmicl.LoadMCGProposals into the pipeline."
+            )
+        return image.maps, sample.proposals.bboxes.to(image.maps[0].device)
+
+    def _precision(self) -> AbstractContextManager:
+        return fast_autocast(self.data_preprocessor.device) if self.half_precision else nullcontext()
+
+    def _neck(self, maps: Sequence[Tensor]) -> Sequence[Tensor]:
+        if not torch.is_autocast_enabled(maps[0].device.type):
+            maps = [values.float() for values in maps]
+        return self.neck(maps) if self.neck else maps
+
+    def _image_losses(self, image: Input, sample: DetDataSample) -> dict[str, Tensor]:
+        maps, proposals = self._inputs(image, sample)
+        tags = sample.tags.to(proposals.device)
+        with self._precision():
+            losses, seeds = self.extent_cue(maps, tags, sample.img_shape) if self.extent_cue else ({}, None)
+            if self.proposal_sampler:
+                proposals = self.proposal_sampler(proposals, seeds, sample.img_shape)
+            losses |= self.roi_head.loss(self._neck(maps), proposals, tags, seeds)
+        if not sum(losses.values()).isfinite():
+            raise UserError(
+                f"The loss is not finite on {sample.get('img_path')}. Training stopped, and the last checkpoint is "
+                "intact. Try a lower learning rate."
+            )
+        return losses
+
+    def loss(self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]) -> dict[str, Tensor]:
+        first, *rest = map(self._image_losses, batch_inputs, batch_data_samples)
+        return {name: sum((each[name] for each in rest), loss) / len(batch_inputs) for name, loss in first.items()}
+
+    def predict_proposals(self, image: Input, sample: DetDataSample) -> Predictions:
+        """Each proposal's scores, and its boxes in the original image, before NMS."""
+        maps, proposals = self._inputs(image, sample)
+        with self._precision():
+            boxes, scores = self.roi_head.predict(self._neck(maps), proposals)
+        return Predictions(to_original(boxes, sample), scores)
+
+    def predict(
+        self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]
+    ) -> Sequence[DetDataSample]:
+        for image, sample in zip(batch_inputs, batch_data_samples):
+            sample.pred_instances = self.postprocess(self.predict_proposals(image, sample))
+        return batch_data_samples
+
+    def _forward(self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]) -> list[Predictions]:
+        return list(map(self.predict_proposals, batch_inputs, batch_data_samples))
+
+    def extract_feat(self, batch_inputs: Tensor) -> Sequence[Tensor]:
+        return self._neck(self.backbone(batch_inputs))

@@ -1,0 +1,120 @@
+"""Where objects begin and end, for heads on a ViT.
+
+Any patch of a ViT names the class of its object, so WSDDN has no reason to prefer the whole to a part. This cue
+draws each tag's region from a patch classifier instead, and its boxes teach the first refinement head.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy import ndimage
+from torch import Tensor, nn
+
+from mmicl.proposals.instances import split_instances
+from mmicl.registry import MODELS
+
+from .losses import multi_hot
+from .structures import MinedBoxes
+
+
+def _unit_range(maps: Tensor) -> Tensor:
+    """Each column stretched to run from 0 to 1."""
+    maps = maps - maps.amin(0)
+    return maps / maps.amax(0).clamp(min=1e-6)
+
+
+def instance_boxes(strength: Tensor, keys: Tensor, *, temperature: float, max_cut: float, min_share: float) -> Tensor:
+    """Split a region into instances and box them.
+
+    Args:
+        strength: (H, W), positive inside the region and 0 outside.
+        keys: (H * W, D) unit vectors, alike within an instance.
+        temperature: Two cells' affinity is exp((cosine - 1) / temperature).
+        max_cut: See :func:`split_instances`.
+        min_share: An instance with less than this share of the strongest one's total strength is dropped.
+
+    Returns:
+        (n, 4) boxes in cells.
+    """
+    weights = strength.cpu().numpy()
+    inside = weights > 0
+    with torch.autocast(keys.device.type, enabled=False):
+        keys = keys[strength.flatten() > 0].float()
+        affinity = (keys @ keys.T).sub_(1).div_(temperature).exp_()
+    groups = np.zeros(weights.shape, np.int64)
+    groups[inside] = np.unique(split_instances(affinity.cpu().numpy(), max_cut), return_inverse=True)[1] + 1
+    totals = np.bincount(groups[inside] - 1, weights[inside])
+    boxes = [
+        (columns.start, rows.start, columns.stop, rows.stop)
+        for (rows, columns), total in zip(ndimage.find_objects(groups), totals)
+        if total >= min_share * totals.max()
+    ]
+    return strength.new_tensor(boxes).view(-1, 4)
+
+
+@MODELS.register_module()
+class ExtentCue(nn.Module):
+    """Two linear maps of the backbone's tokens, trained along with the heads: a classifier and a foreground score.
+
+    Args:
+        top_share: An image's logit is the mean of this share of its patches' logits, the highest.
+        smoothing: Temperature of the softmax over the tokens' cosines, by which the maps are smoothed.
+        foreground_weight: Of the foreground score. All classes share it, so it holds back context that comes with
+            one tag, such as water or rails.
+        region_thr: Where a class's map, scaled from 0 to 1, is cut.
+        instances: Settings of :func:`instance_boxes`.
+    """
+
+    def __init__(
+        self,
+        *,
+        num_classes: int,
+        in_channels: int,
+        top_share: float,
+        smoothing: float,
+        foreground_weight: float,
+        region_thr: float,
+        instances: dict,
+    ) -> None:
+        super().__init__()
+        self.top_share = top_share
+        self.smoothing = smoothing
+        self.foreground_weight = foreground_weight
+        self.region_thr = region_thr
+        self.instances = instances
+        self.classify = nn.Linear(in_channels, num_classes)
+        self.foreground = nn.Linear(in_channels, 1)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+        nn.init.constant_(self.classify.bias, -np.log(num_classes))
+
+    def forward(self, maps: Sequence[Tensor], tags: Tensor, shape: Sequence[int]) -> tuple[dict, MinedBoxes]:
+        """The cue's own losses, and boxes for the tags in an image of this height and width."""
+        rows, columns = maps[0].shape[2:]
+        tokens, keys = (values[0].flatten(1).T for values in maps[:2])
+        tokens = tokens if torch.is_autocast_enabled(tokens.device.type) else tokens.float()
+        logits, foreground = self.classify(tokens).float(), self.foreground(tokens).float()
+        image_logits = logits.T.topk(max(1, round(self.top_share * len(tokens))), sorted=False).values.mean(1)
+        loss_tags = F.binary_cross_entropy_with_logits(image_logits, multi_hot(tags, len(image_logits)))
+        if not len(tags):
+            no_boxes = MinedBoxes(logits.new_empty(0, 4), tags, logits.new_empty(0))
+            return dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()), no_boxes
+
+        with torch.no_grad():
+            unit = F.normalize(tokens, dim=1)
+            affinity = ((unit / self.smoothing) @ unit.T).softmax(1)
+            # Centred, so that low precision is spent on the differences between patches.
+            tagged = logits[:, tags] - logits[:, tags].mean(0)
+            smoothed = (affinity @ torch.cat([tagged, foreground], 1)).float()
+            classes, things = _unit_range(smoothed[:, :-1]), smoothed[:, -1:].clamp(0, 0.7)
+            best = classes.amax(1, keepdim=True)
+            strength = _unit_range(classes + self.foreground_weight * things) * (classes == best)
+            strength *= strength >= (0.9 * strength.amax(0)).clamp(max=self.region_thr)
+            boxes = [instance_boxes(each.view(rows, columns), keys, **self.instances) for each in strength.T]
+
+        labels = torch.cat([tag.expand(len(each)) for tag, each in zip(tags, boxes)])
+        stride = logits.new_tensor([shape[1] / columns, shape[0] / rows] * 2)
+        losses = dict(loss_cue=loss_tags, loss_foreground=F.mse_loss(foreground, (best > self.region_thr).float()))
+        return losses, MinedBoxes(torch.cat(boxes) * stride, labels, logits.new_ones(len(labels)))
