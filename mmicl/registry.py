@@ -12,15 +12,17 @@ def _child(parent: Registry, *locations: str) -> Registry:
     return Registry(parent.name, parent=parent, scope="mmicl", locations=[*parent._locations, *locations])
 
 
-RUNNERS = _child(mmdet.RUNNERS.parent, "mmicl.engine")  # mmdet's train script asks the root, which sees only children
 HOOKS = _child(mmdet.HOOKS, "mmicl.engine")
 DATASETS = _child(mmdet.DATASETS, "mmicl.datasets")
 TRANSFORMS = _child(mmdet.TRANSFORMS, "mmicl.datasets")
 MODELS = _child(mmdet.MODELS, "mmicl.models")
-MODEL_WRAPPERS = _child(mmdet.MODEL_WRAPPERS, "mmicl.engine")
 OPTIM_WRAPPERS = _child(mmdet.OPTIM_WRAPPERS, "mmicl.engine")
 METRICS = _child(mmdet.METRICS, "mmicl.evaluation")
 TASK_UTILS = _child(mmdet.TASK_UTILS, "mmicl.models")
+
+# These two are looked up in mmengine's root registry, which sees its children but not its grandchildren.
+RUNNERS = _child(mmdet.RUNNERS.parent, "mmicl.engine")
+MODEL_WRAPPERS = _child(mmdet.MODEL_WRAPPERS.parent, "mmicl.engine")
 
 # mmicl adds nothing to these, but mmengine looks for every registry in the default scope.
 RUNNER_CONSTRUCTORS = _child(mmdet.RUNNER_CONSTRUCTORS)

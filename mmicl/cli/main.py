@@ -1,4 +1,128 @@
-def main():
+"""The ``mmicl`` command. Each sub-command imports what it needs, so that help and ``setup`` need no torch."""
+
+import argparse
+import shlex
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from mmicl import SCORE_THR, __version__
+from mmicl.errors import UserError
+
+TAGS_HELP = "a CSV or TSV, a COCO JSON file, or a folder of VOC XML files"
+
+
+def _setup(args: argparse.Namespace) -> None:
     from mmicl.stack import install_stack
 
     install_stack()
+
+
+def _fit(args: argparse.Namespace) -> None:
+    from mmicl.apis import fit
+
+    options = {name: getattr(args, name) for name in ("out", "tags", "val", "size", "seed", "dry_run", "overwrite")}
+    if result := fit(args.photos, **options):
+        for name, value in result.metrics.items():
+            print(f"{name} on the boxed photos: {100 * value:.1f}")
+        print(
+            f"\nDone. The log is {result.log}\n"
+            f"  Judge the model:      open {args.out / 'report.html'}\n"
+            f"  Your photos' boxes:   {args.out / 'boxes.json'}\n"
+            f"  Detect in new photos: mmicl detect {shlex.quote(str(args.out / 'model.pth'))} PHOTOS --draw pictures/"
+        )
+
+
+def _detect(args: argparse.Namespace) -> None:
+    from mmicl.apis.batch import detect_photos
+
+    if args.format != "coco" and not args.out:
+        raise UserError(f"--format {args.format} needs --out, the folder to write to.")
+    options = {name: getattr(args, name) for name in ("out", "draw", "score_thr", "tags", "overwrite")}
+    detect_photos(args.model, args.photos, out_format=args.format, **options)
+
+
+def _propose(args: argparse.Namespace) -> None:
+    from mmicl.apis.batch import propose_photos
+
+    propose_photos(args.photos, out=args.out, max_proposals=args.max_proposals)
+
+
+def _share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be between 0 and 1")
+    return float(text)
+
+
+def _whole(low: int, high: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"must be between {low} and {high}")
+        return int(text)
+
+    return number
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mmicl", description="Train an object detector from image tags.")
+    parser.add_argument("--version", action="version", version=f"mmicl {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> Callable[..., object]:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=run)
+        return sub.add_argument
+
+    command("setup", _setup, "install mmcv, mmengine, mmdet and mim into this environment")
+
+    add = command("fit", _fit, "train a detector on a folder of tagged photos")
+    add("photos", type=Path, help="the folder of photos")
+    add("--tags", type=Path, help=f"{TAGS_HELP} (default: the names of the sub-folders)")
+    add("--out", type=Path, default=Path("run"), help="the folder for the results (default: run)")
+    add("--val", type=Path, help="boxed photos to score against, as COCO JSON or a folder of VOC XML files")
+    add(
+        "--size",
+        type=int,
+        help="long side, in pixels, at which photos are seen (default: 504; more if objects are small)",
+    )
+    add("--seed", type=_whole(0, 2**31 - 1), default=0, help="of the random numbers (default: 0)")
+    add("--dry-run", action="store_true", help="say what was read, and train nothing")
+    add("--overwrite", action="store_true", help="replace a finished run")
+
+    add = command("detect", _detect, "find objects in photos")
+    add("model", help="a checkpoint, or a name in the model zoo such as icl_dinov2-s_voc07")
+    add("photos", type=Path, nargs="+", help="files or folders")
+    add("--out", type=Path, help="a COCO JSON file, or a folder for --format voc or yolo (default: print the boxes)")
+    add("--format", choices=("coco", "voc", "yolo"), default="coco", help="of --out (default: coco)")
+    add("--draw", type=Path, help="a folder for pictures with the boxes drawn in")
+    add(
+        "--score-thr", type=_share, default=SCORE_THR, help=f"the lowest score kept; 0 keeps all (default: {SCORE_THR})"
+    )
+    add("--tags", type=Path, help=f"box only each photo's own tags, from {TAGS_HELP}")
+    add("--overwrite", action="store_true", help="replace files in the folders of --out and --draw")
+
+    add = command("propose", _propose, "find boxes that may hold an object of any kind")
+    add("photos", type=Path, nargs="+", help="files or folders")
+    add("--out", type=Path, required=True, help="a COCO .json file, or a .pkl for mmdet's proposal_file")
+    add("--max-proposals", type=_whole(1, 10_000), default=1000, help="for each photo (default: 1000)")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0, 1 after an error, 2 after wrong usage, or 130 after Ctrl-C."""
+    args = _parser().parse_args(argv)
+    try:
+        if args.run is not _setup and not all(map(find_spec, ("mmcv", "mmengine", "mmdet"))):
+            raise UserError("MMDetection is not installed. Run `mmicl setup` first.")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"mmcv|mmdet|mmengine|torch")  # nothing that a user can act on
+            args.run(args)
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted." + " The same command carries on." * (args.run is _fit), file=sys.stderr)
+        return 130
+    return 0

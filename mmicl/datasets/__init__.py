@@ -2,6 +2,7 @@
 
 from .proposals import ComputeProposals, LoadMCGProposals
 from .public import CocoTagDataset, VOCTagDataset
+from .tagged import TaggedImageDataset
 from .transforms import LoadImageFromFile, PackTaggedInputs, ResizeView
 
 __all__ = [
@@ -11,5 +12,6 @@ __all__ = [
     "LoadMCGProposals",
     "PackTaggedInputs",
     "ResizeView",
+    "TaggedImageDataset",
     "VOCTagDataset",
 ]

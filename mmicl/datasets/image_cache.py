@@ -45,8 +45,8 @@ class ImageCache:
         """
         self._keys = {path: _key(path) for path in paths}
         missing = self._missing(paths)
+        size = sum(map(entry_size, check_images(missing)))
         if missing:
-            size = sum(map(entry_size, check_images(missing)))
             print_log(
                 f"Caching {self.kind} of {len(missing)} images: {size / 1e9:.2f} GB in {self.store.folder}", "current"
             )
@@ -62,7 +62,12 @@ class ImageCache:
         # The second round has work only where the ranks do not share a disk.
         for share in (paths[rank::world_size], paths):
             todo = self._missing(share) if missing else []
-            for _ in tqdm(parallel_map(add, todo), f"Caching {self.kind}", len(todo), disable=rank > 0 or not todo):
+            for _ in tqdm(
+                parallel_map(add, todo),
+                f"Caching {self.kind} ({size / 1e9:.2f} GB)",
+                len(todo),
+                disable=rank > 0 or not todo,
+            ):
                 pass
             barrier()
 

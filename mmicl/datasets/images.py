@@ -14,7 +14,6 @@ from mmicl.errors import UserError, bullet_list
 
 # Pillow would hand other formats, EPS for one, to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"})
 MAX_PIXELS = 150_000_000
 
 
@@ -57,9 +56,14 @@ def to_bgr(image: Image.Image) -> np.ndarray:
     return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
 
 
-def read_image(path: str | Path) -> np.ndarray:
-    """Decode a file as :func:`to_bgr` does. Unlike OpenCV, Pillow refuses a file that is cut short."""
+def read_image(path: str | Path, *, preview: int | None = None) -> np.ndarray:
+    """Decode a file as :func:`to_bgr` does. Unlike OpenCV, Pillow refuses a file that is cut short.
+
+    With ``preview``, a JPEG may come out smaller and sooner, though with no side under that many pixels.
+    """
     with _opened(path) as image:
+        if preview:
+            image.draft(None, (preview, preview))
         return to_bgr(image)
 
 
@@ -75,9 +79,9 @@ def image_shape(path: str | Path) -> tuple[int, int]:
     return (width, height) if turned else (height, width)
 
 
-def check_images(paths: Sequence[str]) -> list[tuple[int, int]]:
+def check_images(paths: Sequence[str], known_problems: Sequence[str] = ()) -> list[tuple[int, int]]:
     """The shapes of all these images, or one error that names every image that cannot be read."""
-    problems = []
+    problems = list(known_problems)
 
     def shape(path: str) -> tuple[int, int]:
         try:
@@ -89,7 +93,7 @@ def check_images(paths: Sequence[str]) -> list[tuple[int, int]]:
     shapes = list(parallel_map(shape, paths))
     if problems:
         raise UserError(
-            f"{len(problems)} of {len(paths)} images cannot be read. Replace them or leave them out:"
-            + bullet_list(sorted(problems))
+            f"{len(problems)} of {len(paths) + len(known_problems)} images cannot be used. "
+            "Replace them or leave them out:" + bullet_list(sorted(problems))
         )
     return shapes

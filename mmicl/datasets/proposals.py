@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
 from mmengine.device import get_device
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmicl.cache import weights_digest
 from mmicl.compute import arithmetic
@@ -110,7 +111,7 @@ class ComputeProposals(ProposalSource):
         self.cache: ImageCache | None = None
 
     @cached_property
-    def proposer(self) -> nn.Module:
+    def proposer(self) -> Any:
         return MODELS.build(self.proposer_cfg).to(get_device())
 
     def _compute(self, image: np.ndarray) -> dict[str, Tensor]:

@@ -7,13 +7,12 @@ from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from mmengine.runner import Runner, set_random_seed
-from torch import nn
 
-from mmicl.models.memory import MemoryBank
+from mmicl.models import MemoryBank, TagDetector
 from mmicl.registry import HOOKS
 
 
-def bare_model(runner: Runner) -> nn.Module:
+def bare_model(runner: Runner) -> TagDetector:
     """The detector inside any distributed or test-time wrapper."""
     model = runner.model
     while is_model_wrapper(model) or isinstance(model, BaseTTAModel):

@@ -15,7 +15,7 @@ from mmicl.registry import MODELS, TASK_UTILS
 
 from .postprocess import Postprocessor
 from .structures import FeatureMaps, Predictions
-from .views import to_original
+from .views import to_original, to_view
 
 # One image: normalised and (1, 3, H, W), or what the frozen backbone made of it.
 Input = Tensor | FeatureMaps
@@ -107,7 +107,7 @@ class TagDetector(BaseDetector):
             if self.proposal_sampler:
                 proposals = self.proposal_sampler(proposals, seeds, sample.img_shape)
             losses |= self.roi_head.loss(self._neck(maps), proposals, tags, seeds)
-        if not sum(losses.values()).isfinite():
+        if not torch.stack(list(losses.values())).isfinite().all():
             raise UserError(
                 f"The loss is not finite on {sample.get('img_path')}. Training stopped, and the last checkpoint is "
                 "intact. Try a lower learning rate."
@@ -125,11 +125,20 @@ class TagDetector(BaseDetector):
             boxes, scores = self.roi_head.predict(self._neck(maps), proposals)
         return Predictions(to_original(boxes, sample), scores)
 
+    def detect(self, image: Input, sample: DetDataSample, classes: Sequence[int] | None = None) -> InstanceData:
+        """Detections in the original image, of all classes or of some."""
+        return self.postprocess(self.predict_proposals(image, sample), classes)
+
+    def embed_boxes(self, image: Input, sample: DetDataSample, boxes: Tensor) -> Tensor:
+        """The (n, L) feature vectors of (n, 4) boxes in the original image."""
+        with self._precision():
+            return self.roi_head.embed(self._neck(self._inputs(image, sample)[0]), to_view(boxes, sample))
+
     def predict(
         self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]
     ) -> Sequence[DetDataSample]:
         for image, sample in zip(batch_inputs, batch_data_samples):
-            sample.pred_instances = self.postprocess(self.predict_proposals(image, sample))
+            sample.pred_instances = self.detect(image, sample)
         return batch_data_samples
 
     def _forward(self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]) -> list[Predictions]:

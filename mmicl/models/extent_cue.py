@@ -65,6 +65,8 @@ class ExtentCue(nn.Module):
             one tag, such as water or rails.
         region_thr: Where a class's map, scaled from 0 to 1, is cut.
         instances: Settings of :func:`instance_boxes`.
+        ubiquitous: Classes that nearly every image has. For lack of images without them, the outermost patches of
+            each image serve as their negatives.
     """
 
     def __init__(
@@ -77,6 +79,7 @@ class ExtentCue(nn.Module):
         foreground_weight: float,
         region_thr: float,
         instances: dict,
+        ubiquitous: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.top_share = top_share
@@ -84,6 +87,7 @@ class ExtentCue(nn.Module):
         self.foreground_weight = foreground_weight
         self.region_thr = region_thr
         self.instances = instances
+        self.ubiquitous = list(ubiquitous)
         self.classify = nn.Linear(in_channels, num_classes)
         self.foreground = nn.Linear(in_channels, 1)
         for parameter in self.parameters():
@@ -98,6 +102,10 @@ class ExtentCue(nn.Module):
         logits, foreground = self.classify(tokens).float(), self.foreground(tokens).float()
         image_logits = logits.T.topk(max(1, round(self.top_share * len(tokens))), sorted=False).values.mean(1)
         loss_tags = F.binary_cross_entropy_with_logits(image_logits, multi_hot(tags, len(image_logits)))
+        if self.ubiquitous:
+            grid = logits[:, self.ubiquitous].unflatten(0, (rows, columns))
+            rim = torch.cat([grid[0], grid[-1], grid[:, 0], grid[:, -1]])
+            loss_tags = loss_tags + F.softplus(rim).mean(0).sum() / len(image_logits)
         if not len(tags):
             no_boxes = MinedBoxes(logits.new_empty(0, 4), tags, logits.new_empty(0))
             return dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()), no_boxes

@@ -1,5 +1,7 @@
 """From scores of proposals to detections. The three kinds of NMS are interchangeable in ``test_cfg.nms``."""
 
+from collections.abc import Sequence
+
 import torch
 from mmcv.ops import batched_nms as mmcv_batched_nms
 from mmengine.structures import InstanceData
@@ -9,6 +11,7 @@ from torchvision.ops import batched_nms
 from mmicl.ops import matrix_nms
 from mmicl.registry import TASK_UTILS
 
+from .losses import multi_hot
 from .structures import Predictions
 
 
@@ -73,11 +76,13 @@ class Postprocessor:
         passing = (scores > self.score_thr).nonzero()[:, 0]
         return passing[scores[passing].topk(min(limit, len(passing))).indices]
 
-    def __call__(self, predictions: Predictions) -> InstanceData:
-        """Detections, best first."""
+    def __call__(self, predictions: Predictions, classes: Sequence[int] | None = None) -> InstanceData:
+        """Detections of all classes or of some, best first."""
         num_classes = predictions.scores.shape[1]
-        whole = (predictions.boxes[..., 2:] > predictions.boxes[..., :2]).all(2)
-        pairs = self._best((predictions.scores * whole).flatten(), self.nms_pre)
+        scores = predictions.scores * (predictions.boxes[..., 2:] > predictions.boxes[..., :2]).all(2)
+        if classes is not None:
+            scores *= multi_hot(torch.as_tensor(classes, dtype=torch.long, device=scores.device), num_classes)
+        pairs = self._best(scores.flatten(), self.nms_pre)
         rows, labels = pairs // num_classes, pairs % num_classes
         boxes = predictions.boxes[rows, labels]
         scores = self.nms(boxes, predictions.scores[rows, labels], labels)

@@ -48,6 +48,8 @@ class RefinementRoIHead(BaseModule):
         return self.embedding(self.extractor(maps, F.pad(proposals, (1, 0))))
 
     def _base_predictions(self, features: Tensor, proposals: Tensor) -> Predictions:
+        if self.base_head is None:
+            raise ValueError("Without its base head, the detector needs refinement heads and an extent cue")
         return Predictions(proposals[:, None].expand(-1, self.num_classes, -1), self.base_head(features))
 
     def loss(self, maps: Sequence[Tensor], proposals: Tensor, tags: Tensor, seeds: MinedBoxes | None) -> dict:
@@ -55,13 +57,11 @@ class RefinementRoIHead(BaseModule):
         features = self.embed(maps, proposals)
         losses = {}
         teacher: Predictions | MinedBoxes | None = seeds
-        if self.base_head:
+        if self.base_head or teacher is None:
             base = self._base_predictions(features, proposals)
             losses["loss_image"] = image_loss(base.scores, tags)
-            teacher = seeds or Predictions(base.boxes[:, tags], base.scores.detach()[:, tags])
+            teacher = teacher or Predictions(base.boxes[:, tags], base.scores.detach()[:, tags])
         if self.refinement:
-            if teacher is None:
-                raise ValueError("The first refinement head needs a teacher: base_head=True, or an extent_cue")
             losses |= self.refinement.loss(features, proposals, tags, teacher)
         return losses
 

@@ -55,25 +55,24 @@ def convert_checked(
         raw: (R, 4) as in the file.
         convention: A key of ``CONVENTIONS``.
         shape: The image's height and width.
-        trusted: The user named the convention, so a slightly better fit of another one is no reason to stop.
+        trusted: The user named the convention, so a slight overhang is no reason to stop.
         source: The file and image, for the message.
     """
     size = np.array(shape[::-1], np.float32)
     boxes = CONVENTIONS[convention].to_xyxy(raw)
     overhang = _overhang(boxes, size)
-    far_out = not (overhang <= MAX_OVERHANG * size).all()
-    if not _spans(boxes, size):
-        readings = {name: other.to_xyxy(raw) for name, other in CONVENTIONS.items()}
-        likely = [name for name, other in readings.items() if _spans(other, size) and not _overhang(other, size).any()]
-        # With a wrong origin the boxes reach one pair of edges and miss the other by a pixel.
-        wrong_origin = bool(likely) and (
-            not trusted or CONVENTIONS[likely[0]].shift[0] != CONVENTIONS[convention].shift[0]
-        )
-        if far_out or (overhang.max() >= 1 and not trusted):
-            likely += [name for name, other in readings.items() if not _overhang(other, size).any()]
-        if far_out or wrong_origin or (likely and not trusted):
+    if overhang.any() or not (trusted or _spans(boxes, size)):
+        readings = {name: other.to_xyxy(raw) for name, other in CONVENTIONS.items() if name != convention}
+        fitting = [name for name, other in readings.items() if not _overhang(other, size).any()]
+        exact = [name for name in fitting if _spans(readings[name], size)]
+        if (
+            (overhang > MAX_OVERHANG * size).any()
+            or any(CONVENTIONS[name].shift[0] != CONVENTIONS[convention].shift[0] for name in exact)  # the origin
+            or (fitting and overhang.max() >= 1 and not trusted)
+        ):
+            likely = next(iter(exact + fitting), None)
             remedy = (
-                f"They fit as {CONVENTIONS[likely[0]].description}: set convention='{likely[0]}'."
+                f"They fit as {CONVENTIONS[likely].description}: set convention='{likely}'."
                 if likely
                 else "No known convention fits: were they made for resized or other images?"
             )

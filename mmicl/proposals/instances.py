@@ -37,7 +37,7 @@ def split_instances(affinity: np.ndarray, max_cut: float) -> np.ndarray:
     for a in range(n):
         find_partner(a)
     for _ in range(n - 1):
-        a = np.argmax(best)
+        a = int(np.argmax(best))
         if best[a] <= max_cut:
             break
         b = partner[a]

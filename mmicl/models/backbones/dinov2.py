@@ -51,6 +51,9 @@ class DINOv2(nn.Module):
             image to image, so only their cosines mean anything.
     """
 
+    vit: Any
+    fingerprint: Tensor
+
     def __init__(self, *, arch: str, weights: str, key_block: int, key_channels: int) -> None:
         super().__init__()
         with torch.device("meta"):

@@ -1,0 +1,5 @@
+"""``python -m mmicl``."""
+
+from mmicl.cli.main import main
+
+raise SystemExit(main())

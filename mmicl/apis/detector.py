@@ -1,0 +1,113 @@
+"""Run a trained model on images."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import overload
+
+import numpy as np
+import torch
+from mmdet.structures import DetDataSample
+from mmengine.dataset import Compose
+from mmengine.device import get_device
+from mmengine.registry import DefaultScope
+from mmengine.structures import InstanceData
+from PIL import Image
+
+from mmicl.compute import parallel_map
+from mmicl.datasets.images import read_image, to_bgr
+from mmicl.engine.checkpoint import check_fit
+from mmicl.errors import UserError
+from mmicl.registry import MODELS
+from mmicl.tags.photos import fold
+
+from .model_file import find_model, load_model
+
+ImageLike = str | Path | np.ndarray | Image.Image
+
+
+def confident(found: InstanceData, score_thr: float, *, one_of_each: bool) -> InstanceData:
+    """The detections that reach ``score_thr`` and, with ``one_of_each``, each class's best whatever its score."""
+    keep = found.scores >= score_thr
+    if one_of_each:  # they come best first
+        keep[np.unique(found.labels.cpu().numpy(), return_index=True)[1]] = True
+    return found[keep]
+
+
+def _pixels(image: ImageLike) -> np.ndarray:
+    if isinstance(image, Image.Image):
+        return to_bgr(image)
+    if not isinstance(image, np.ndarray):
+        return read_image(image)
+    if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
+        raise UserError(f"An image array must be uint8, (H, W, 3) BGR or (H, W) grey, not {image.dtype} {image.shape}.")
+    return np.ascontiguousarray(image) if image.ndim == 3 else np.dstack([image] * 3)
+
+
+class Detector:
+    """A trained detector.
+
+    Args:
+        model: A checkpoint's path, or a name in the model zoo.
+        device: By default a GPU if there is one.
+
+    Attributes:
+        classes: The names of the labels.
+    """
+
+    def __init__(self, model: str | Path, *, device: str | None = None) -> None:
+        checkpoint, model_cfg, pipeline = load_model(find_model(model))
+        self.classes = list(checkpoint["meta"]["dataset_meta"]["classes"])
+        with DefaultScope.overwrite_default_scope("mmicl"):
+            self.model = MODELS.build(model_cfg)
+            skipped = ("LoadImageFromFile", "LoadAnnotations")
+            self._pipeline = Compose([step for step in pipeline if not step["type"].endswith(skipped)])
+        check_fit(checkpoint, self.model)
+        self.model.load_state_dict(checkpoint["state_dict"])
+        self.model.to(device or get_device()).eval()
+
+    def labels_of(self, tags: Iterable[str]) -> list[int]:
+        """The numbers of some classes, spelt in any case."""
+        number = {fold(name): label for label, name in enumerate(self.classes)}
+        tags = [tags] if isinstance(tags, str) else list(tags)
+        if unknown := [tag for tag in tags if fold(tag) not in number]:
+            raise UserError(f"The model does not know {', '.join(unknown)}. It knows {', '.join(self.classes)}.")
+        return [number[fold(tag)] for tag in tags]
+
+    @torch.no_grad()
+    def _detect(self, image: ImageLike, score_thr: float, labels: list[int] | None) -> DetDataSample:
+        pixels = _pixels(image)
+        path = str(image) if isinstance(image, str | Path) else None
+        packed = self._pipeline(dict(img=pixels, img_path=path, img_shape=pixels.shape[:2], ori_shape=pixels.shape[:2]))
+        sample = packed["data_samples"]
+        found = self.model.detect(self.model.data_preprocessor.normalise(packed["inputs"]), sample, labels)
+        found = confident(found, score_thr, one_of_each=labels is not None)
+        return DetDataSample(metainfo=sample.metainfo, pred_instances=found.cpu())
+
+    @overload
+    def __call__(
+        self, images: ImageLike, *, score_thr: float = ..., tags: Sequence[str] | None = ...
+    ) -> DetDataSample: ...
+
+    @overload
+    def __call__(
+        self, images: Iterable[ImageLike], *, score_thr: float = ..., tags: Sequence[str] | None = ...
+    ) -> list[DetDataSample]: ...
+
+    def __call__(
+        self, images: ImageLike | Iterable[ImageLike], *, score_thr: float = 0.0, tags: Sequence[str] | None = None
+    ) -> DetDataSample | list[DetDataSample]:
+        """Detect in one image, or in each of several.
+
+        Args:
+            images: Paths, PIL images, or uint8 arrays in OpenCV's BGR order.
+            score_thr: Weaker detections are dropped.
+            tags: Classes known to be in the image. Only those are detected, and each keeps its best box.
+
+        Returns:
+            Samples whose ``pred_instances`` has ``bboxes`` (x1 y1 x2 y2 in the upright image), ``scores`` and
+            ``labels``, best first.
+        """
+        labels = None if tags is None else self.labels_of(tags)
+        if isinstance(images, ImageLike):
+            return self._detect(images, score_thr, labels)
+        return list(parallel_map(lambda image: self._detect(image, score_thr, labels), images))

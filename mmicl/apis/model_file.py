@@ -1,0 +1,97 @@
+"""Self-contained model files: weights, class names and config, read without running any of it as code."""
+
+import ast
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config, ConfigDict
+
+from mmicl.engine.checkpoint import FORMAT_VERSION, refusing_unsafe
+from mmicl.errors import UserError
+from mmicl.files import file_digest, write_atomically
+from mmicl.models.roi_extractor import LAYERS
+from mmicl.registry import MODELS, TASK_UTILS, TRANSFORMS
+
+ZOO = Path(__file__).parents[1] / "zoo"  # files are named <config>-<first 8 digits of their SHA-256>.pth
+
+
+def save_model(path: Path, state_dict: dict, cfg: Config, classes: Sequence[str]) -> None:
+    """Write what detection needs, for mmicl and for mmdet's inferencer: no optimiser state and no data paths."""
+    dataset = dict(type="mmicl.TaggedImageDataset", pipeline=cfg.test_dataloader.dataset.pipeline)
+    kept = {key: cfg[key] for key in ("default_scope", "model")} | dict(
+        test_dataloader=dict(dataset=dataset), visualizer=dict(type="mmdet.DetLocalVisualizer", name="visualizer")
+    )
+    meta = dict(mmicl_format=FORMAT_VERSION, cfg=Config(kept).pretty_text, dataset_meta=dict(classes=list(classes)))
+    content = io.BytesIO()
+    torch.save(dict(meta=meta, state_dict={name: value.cpu() for name, value in state_dict.items()}), content)
+    write_atomically(path, content.getvalue())
+
+
+def find_model(model: str | Path) -> Path:
+    """The file of a checkpoint's path or of a model-zoo name."""
+    if Path(model).is_file():
+        return Path(model)
+    zoo = {file.stem.rpartition("-")[0]: file for file in sorted(ZOO.glob("*.pth"))}
+    if str(model) not in zoo:
+        raise UserError(f"{model} is neither a checkpoint file nor in the model zoo, which has: {', '.join(zoo)}.")
+    file = zoo[str(model)]
+    if not file_digest(file).startswith(file.stem.rpartition("-")[2]):
+        raise UserError(f"{file} is damaged: it does not match the hash in its name. Install mmicl again.")
+    return file
+
+
+def _literal(node: ast.expr) -> Any:
+    """``ast.literal_eval``, and ``dict(key=value)`` too, which is how mmengine prints a config."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "dict":
+        content = {key: value for argument in node.args for key, value in _literal(argument).items()}
+        return content | {keyword.arg: _literal(keyword.value) for keyword in node.keywords}
+    if isinstance(node, ast.Dict):
+        return {_literal(key): _literal(value) for key, value in zip(node.keys, node.values) if key}
+    if isinstance(node, ast.List | ast.Tuple):
+        return (list if isinstance(node, ast.List) else tuple)(map(_literal, node.elts))
+    return ast.literal_eval(node)
+
+
+def _is_registered(name: Any) -> bool:
+    match = re.fullmatch(r"(?:mmicl\.|mmdet\.)?(\w+)", name) if isinstance(name, str) else None
+    for registry in (MODELS, TASK_UTILS, TRANSFORMS):
+        registry.import_from_location()
+        if match and any(match[1] in each.module_dict for each in (registry, registry.parent, registry.root)):
+            return True
+    return name in (*LAYERS, "Pretrained")
+
+
+def _check_types(value: Any) -> None:
+    """mmengine imports and calls any dotted name that it finds under ``type``, ``os.system`` included."""
+    if isinstance(value, dict):
+        if "type" in value and not _is_registered(value["type"]):
+            raise ValueError(f"{value['type']!r} is not a registered part; if it is yours, import its module first")
+        if value.get("_scope_", "mmicl") not in ("mmicl", "mmdet"):
+            raise ValueError(f"it asks for the package {value['_scope_']!r}")
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            _check_types(item)
+
+
+def load_model(path: Path) -> tuple[dict, ConfigDict, list[dict]]:
+    """A checkpoint, its model's config and its test pipeline."""
+    with refusing_unsafe(path):
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    try:
+        statements = [each for each in ast.parse(checkpoint["meta"]["cfg"]).body if isinstance(each, ast.Assign)]
+        nodes = {ast.unparse(each.targets[0]): each.value for each in statements}
+        model, dataset = _literal(nodes["model"]), _literal(nodes["test_dataloader"])["dataset"]
+        while "pipeline" not in dataset:
+            dataset = dataset["dataset"]
+        if not model["type"].endswith("TagDetector") or not checkpoint["meta"]["dataset_meta"]["classes"]:
+            raise ValueError("it is not one of mmicl's detectors")
+        _check_types([model, dataset["pipeline"]])
+    except (LookupError, TypeError, ValueError, SyntaxError, AttributeError) as error:
+        reason = error if isinstance(error, ValueError) else "it does not hold an mmicl config"
+        raise UserError(f"Cannot use the checkpoint {path}: {reason}.") from None
+    return checkpoint, ConfigDict(model), dataset["pipeline"]

@@ -1,0 +1,45 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from helpers import write_voc
+from hypothesis import HealthCheck, settings
+from mmengine.registry import init_default_scope
+
+from mmicl.datasets.synthetic import write_scenes
+
+settings.register_profile(
+    "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    os.environ["MMICL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    init_default_scope("mmicl")
+    torch.manual_seed(0)
+    np.random.seed(0)
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMICL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A folder of five synthetic pictures."""
+    return write_scenes(tmp_path_factory.mktemp("scenes"), count=5, seed=0)[0].parent
+
+
+@pytest.fixture(scope="session")
+def voc(scenes, tmp_path_factory):
+    """The same pictures laid out as VOCdevkit."""
+    return write_voc(tmp_path_factory.mktemp("voc"), scenes)

@@ -1,0 +1,107 @@
+import errno
+import os
+import pathlib
+
+import pytest
+import torch
+from helpers import assert_same_weights, build_runner, small_config, write_voc
+from mmengine import ConfigDict
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from mmicl.errors import UserError
+
+DEFAULT = "icl_dinov2-s_voc07"
+# So that a few steps are enough to fill the memory.
+EAGER = {"model.roi_head.refinement.memory.score_thr": 0.0, "model.roi_head.refinement.memory.bank.num_slots": 2}
+
+
+@pytest.fixture(scope="module")
+def trained(voc, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    return folder, build_runner(small_config(DEFAULT, voc, folder, EAGER)).train().state_dict()
+
+
+def test_scrambling_the_training_boxes_leaves_the_weights_bit_identical(trained, scenes, tmp_path):
+    voc = write_voc(tmp_path / "voc", scenes, lambda box: torch.randint(0, 90, (4,)).tolist())
+    runner = build_runner(small_config(DEFAULT, voc, tmp_path, EAGER))
+    assert_same_weights(runner.train().state_dict(), trained[1])
+    dataset = runner.train_dataloader.dataset
+    assert [dataset.get_data_info(i)["instances"] for i in range(5)] == [[]] * 5
+    assert dataset.get_data_info(4)["tags"] == []  # kept, as a negative
+
+
+def test_the_checkpoint_is_plain_data_with_the_memory_and_without_the_backbone(trained):
+    checkpoint = torch.load(trained[0] / "epoch_2.pth", weights_only=True)
+    assert_same_weights(checkpoint["state_dict"], trained[1])
+    assert checkpoint["state_dict"]["roi_head.refinement.memory.filled"][-1] == 2
+    assert not any(name.startswith("backbone") for name in checkpoint["state_dict"])
+    assert checkpoint["meta"]["mmicl_format"] == 1
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one_and_runs_no_stored_config(trained, voc, tmp_path):
+    checkpoint = torch.load(trained[0] / "epoch_1.pth")
+    checkpoint["meta"]["config"] = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    torch.save(checkpoint, tmp_path / "start.pth")
+    cfg = small_config(DEFAULT, voc, tmp_path, EAGER | dict(resume=True, load_from=str(tmp_path / "start.pth")))
+    assert_same_weights(build_runner(cfg).train().state_dict(), trained[1])
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_papers_recipe_resumes_with_amp_and_a_batch_of_four(voc, tmp_path):
+    options = {"optim_wrapper.type": "AmpOptimWrapper", "optim_wrapper.loss_scale": "dynamic", "val_cfg": None}
+    options |= {"val_dataloader": None, "val_evaluator": None, "train_dataloader.dataset.indices": 4}
+    runner = build_runner(small_config("icl_vgg16_voc07", voc, tmp_path, options))
+    updates = []
+    handle = register_optimizer_step_post_hook(lambda *_: updates.append(runner.iter))
+    weights = runner.train().state_dict()
+    handle.remove()
+    assert updates == [3, 7]
+    options |= dict(resume=True, load_from=str(tmp_path / "epoch_1.pth"))
+    resumed = build_runner(small_config("icl_vgg16_voc07", voc, tmp_path / "again", options))
+    assert_same_weights(resumed.train().state_dict(), weights)
+
+
+@pytest.mark.parametrize(("name", "views"), [(DEFAULT, 2), ("wsddn_vgg16_voc07", 10)])
+def test_the_tta_flag(name, views, voc, tmp_path):
+    cfg = small_config(name, voc, tmp_path, {"test_dataloader.dataset.indices": 1})
+    cfg.model = ConfigDict(**cfg.tta_model, module=cfg.model)  # as mmdet's test script does
+    cfg.test_dataloader.dataset.pipeline = cfg.tta_pipeline
+    runner, seen = build_runner(cfg), []
+    predict = runner.model.module.predict_proposals
+    runner.model.module.predict_proposals = lambda *view: seen.append(predict(*view)) or seen[-1]
+    assert "pascal_voc/mAP" in runner.test()
+    assert len(seen) == views
+    assert all((each.boxes - seen[0].boxes).abs().max() < 2 for each in seen)  # untrained heads hardly move a box
+
+
+def test_a_memory_without_its_hook_is_an_error(voc, tmp_path):
+    with pytest.raises(UserError, match="ICLMemoryHook"):
+        build_runner(small_config(DEFAULT, voc, tmp_path, dict(custom_hooks=[]))).train()
+
+
+def test_weights_of_another_model_are_an_error(trained, voc, tmp_path):
+    cfg = small_config(DEFAULT, voc, tmp_path, {"model.num_classes": 3, "load_from": str(trained[0] / "epoch_2.pth")})
+    with pytest.raises(UserError, match="do not fit the config"):
+        build_runner(cfg).test()
+
+
+def test_a_checkpoint_that_names_a_callable_is_refused(voc, tmp_path):
+    torch.save(dict(state_dict={}, hook=os.getcwd), tmp_path / "bad.pth")
+    with pytest.raises(UserError, match="could run code"):
+        build_runner(small_config(DEFAULT, voc, tmp_path, dict(load_from=str(tmp_path / "bad.pth")))).test()
+
+
+def test_a_missing_data_set_names_the_path_and_the_remedy(tmp_path):
+    with pytest.raises(UserError, match=r"nowhere/VOC2007/ImageSets/Main/trainval\.txt.*download_voc"):
+        build_runner(small_config(DEFAULT, tmp_path / "nowhere", tmp_path)).train()
+
+
+def test_a_full_disk_leaves_no_half_written_checkpoint(voc, tmp_path, monkeypatch):
+    def put(self, content, path):
+        pathlib.Path(path).write_bytes(content[:99])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("mmengine.fileio.LocalBackend.put", put)
+    with pytest.raises(UserError, match=r"epoch_1\.pth: No space left.*Free some space"):
+        build_runner(small_config(DEFAULT, voc, tmp_path)).train()
+    assert not [*tmp_path.glob("*.pth"), *tmp_path.glob(".*")]

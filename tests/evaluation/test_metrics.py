@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from mmicl.evaluation import CorLocMetric, VOCAsCocoMetric, VOCSubmission
+
+A, B = [0, 0, 99, 99], [200, 0, 299, 99]
+
+
+def image(truth, found, difficult=(), name="000001"):
+    def instances(rows):
+        boxes = torch.tensor([row[1] for row in rows], dtype=torch.float).view(-1, 4)
+        labels = torch.tensor([row[0] for row in rows], dtype=torch.long)
+        return dict(labels=labels, bboxes=boxes, scores=torch.tensor([row[2] for row in rows if len(row) > 2]))
+
+    parts = dict(gt_instances=truth, pred_instances=found, ignored_instances=difficult)
+    return {key: instances(rows) for key, rows in parts.items()} | dict(img_id=name, ori_shape=(100, 300))
+
+
+def score(metric, images):
+    metric.dataset_meta = dict(classes=("cat", "dog", "cow"))
+    metric.process({}, images)
+    return metric.evaluate(len(images))
+
+
+def test_corloc_takes_the_best_box_of_each_tag():
+    images = [
+        image([(0, A), (1, B)], [(0, B, 0.2), (0, A, 0.9), (1, A, 0.9), (1, B, 0.8)]),  # a cat hit, a dog miss
+        image([(0, A)], [(0, [0, 0, 49, 99], 0.9)]),  # IoU of exactly 0.5: a miss
+        image([(0, A)], []),
+        image([(1, A)], [(1, B, 0.9), (2, B, 0.9)], difficult=[(1, B), (2, B)]),  # a dog hit; cow is no tag
+    ]
+    expected = {"corloc/mean": 5 / 12, "corloc/class/cat": 1 / 3, "corloc/class/dog": 1 / 2}
+    assert score(CorLocMetric(), images) == pytest.approx(expected)
+
+
+def test_coco_style_ap_ignores_difficult_objects():
+    found = [(0, [200, 0, 300, 100], 0.9), (0, [0, 0, 100, 72], 0.8)]  # IoU 0.72 passes 5 of the 10 thresholds
+    metrics = score(VOCAsCocoMetric(), [image([(0, A)], found, difficult=[(0, B)])])
+    assert (metrics["coco/bbox_mAP"], metrics["coco/bbox_mAP_50"], metrics["coco/bbox_mAP_75"]) == (0.5, 1, 0)
+
+
+def test_the_submission_counts_pixels_from_one(tmp_path):
+    score(VOCSubmission(out_dir=str(tmp_path)), [image([], [(1, [0, 10, 20, 30], 0.25)], name="2008_000001")])
+    folder = tmp_path / "results" / "VOC2012" / "Main"
+    assert (folder / "comp4_det_test_dog.txt").read_text() == "2008_000001 0.25 1.0 11.0 20.0 30.0\n"
+    assert (folder / "comp4_det_test_cat.txt").read_text() == ""
