@@ -34,16 +34,16 @@ model = dict(
             loss_weights=[1, 1, 1],
             regression="shared",
             miner=dict(type="mmicl.MemoryAwareMiner", memory_weight=0.1, score_thr=0.5, nms_iou=0.1),
-            sampler=dict(type="mmicl.MemoryAwareSampler", drop_share=1 / 4, min_iou=None),
+            sampler=dict(type="mmicl.MemoryAwareSampler", drop_share=1 / 4, near_iou=0.4, min_iou=None),
             memory=dict(
                 bank=dict(type="mmicl.MemoryBank", num_slots=5, momentum=0.9),
-                loss=dict(type="mmicl.InstanceContrastiveLoss", temperature=0.2),
+                loss=dict(type="mmicl.InstanceContrastiveLoss", temperature=0.2, loss_weight=0.1),
                 score_thr=0.5,
                 nms_iou=0.1,
             ),
         ),
     ),
-    test_cfg=dict(nms=dict(type="mmicl.GreedyNMS", iou_threshold=0.3), score_thr=1e-5, nms_pre=1000, max_per_img=100),
+    test_cfg=dict(nms=dict(type="mmicl.SoftNMS", sigma=0.3), score_thr=1e-5, nms_pre=1000, max_per_img=100),
 )
 custom_hooks = [dict(type="mmicl.ICLMemoryHook")]
 
@@ -60,10 +60,10 @@ tta_model = dict(type="mmicl.ProposalAveragingTTA")
 __flips = [dict(type="mmdet.RandomFlip", prob=0.0), dict(type="mmdet.RandomFlip", prob=1.0)]
 tta_pipeline = [__load, __resize, dict(type="TestTimeAug", transforms=[__flips, [__annotate], [__pack]])]
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=3, val_interval=1000)  # scores after the last epoch
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=4, val_interval=1000)  # scores after the last epoch
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="AdamW", lr=3e-4, weight_decay=0.05, fused=True),
-    paramwise_cfg=dict(custom_keys=dict(extent_cue=dict(lr_mult=3))),
+    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05, fused=True),
+    paramwise_cfg=dict(custom_keys=dict(extent_cue=dict(lr_mult=2))),
 )
 param_scheduler = [dict(type="PolyLR", power=1, by_epoch=False)]  # down to 0 at the last step

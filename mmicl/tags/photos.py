@@ -1,6 +1,7 @@
 """Find the photos in a folder, and the one that a name in a tags file means."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from pathlib import Path
@@ -13,13 +14,13 @@ UNSUPPORTED_SUFFIXES = (".heic", ".heif", ".avif")
 
 
 def tidy(text: str) -> str:
-    """Without stray or invisible spaces, and with accents composed: macOS spells them apart in file names."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split())
+    """Without stray spaces or invisible characters, and with accents composed: macOS spells them apart."""
+    return " ".join(re.sub(r"[\x00-\x08\x0e-\x1b\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
 
 
 def fold(text: str) -> str:
     """The same for all spellings that people mean as one."""
-    return tidy(text).casefold()
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(".")
 
 
 def is_photo_name(name: str) -> bool:
@@ -44,7 +45,7 @@ def list_photos(root: Path) -> list[Path]:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    return tuple(part for part in map(fold, name.replace("\\", "/").split("/")) if part not in ("", "."))
+    return tuple(part for part in map(fold, name.replace("\\", "/").split("/")) if part)
 
 
 class PhotoFolder:

@@ -31,6 +31,7 @@ class Probe(Hook):
 def test_ranks_agree_share_the_cache_and_score_as_one_process(voc, tmp_path, own_cache):
     options = {"model.roi_head.refinement.memory.score_thr": 0.0, "log_level": "INFO"}
     cfg = small_config("icl_dinov2-s_voc07-train", voc, tmp_path, options)
+    cfg.val_evaluator[0].iou_thrs = cfg.test_evaluator[0].iou_thrs = 0.05  # so that six steps score above 0
     probed = cfg.copy()
     probed.merge_from_dict(
         dict(custom_imports=dict(imports=["probe"]), custom_hooks=[*cfg.custom_hooks, dict(type="Probe")])

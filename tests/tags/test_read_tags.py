@@ -39,6 +39,7 @@ TABLES = {
     "excel": '\ufeffimage;tags\r\n001.JPG;"cat;dog"\r\nété 猫.png;cat\r\nc.webp;\r\n;\r\n',
     "bare semicolons": "sep=;\nimage;tags\n001.JPG;cat;dog\nété 猫.png;cat\nc.webp;\n",
     "tsv": "file name\tlabels\n001.JPG\tcat,dog\nété 猫.png\tcat\nc.webp\t\n",
+    "typed": "image,tags\n001.JPG,cat;dog\x00\nété 猫.png,\uff43at;cat.;cat\nc.webp,\n",
     "no heading": "001.JPG,cat;dog\nété 猫.png,cat\nc.webp,\n",
     "title and blanks": "My pets, 2024\n\n Image , Tags \n\n 001.jpg , Cat ; dog; \n,\nété 猫.png,cat\nc.webp, \n",
     "a row per tag": "tag,photo\ncat,001.JPG\ndog,001.JPG\ncat,001.JPG\ncat,été 猫.png\n,c.webp\n",
