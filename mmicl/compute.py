@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+import mmengine.device.utils
 import torch
 
 Item = TypeVar("Item")
@@ -13,6 +14,13 @@ Result = TypeVar("Result")
 
 # Each worker may hold a decoded photo of several hundred MB.
 MAX_WORKERS = 4
+
+
+def select_device() -> str:
+    """The device that mmengine picks, except that Apple's GPU, which has never been tried, gives way to the CPU."""
+    if mmengine.device.get_device() == "mps":
+        mmengine.device.utils.DEVICE = "cpu"  # what the Runner reads
+    return mmengine.device.get_device()
 
 
 @cache

@@ -37,6 +37,7 @@ def main() -> None:
         proposals.proposer.grouping.max_proposals = PROPOSALS
         resize.scales = [SCALE]
     cfg.work_dir = f"work_dirs/check_learning/{args.config.stem}"
+    cfg.model.test_cfg.update(score_thr=0, max_per_img=10_000)  # so that an untrained model has a box for every tag
     cfg.train_cfg.max_epochs = args.epochs
     cfg.optim_wrapper.type = "AmpOptimWrapper"
     cfg.default_hooks.checkpoint = cfg.param_scheduler = None

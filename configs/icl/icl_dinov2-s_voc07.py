@@ -15,6 +15,9 @@ model = dict(
         foreground_weight=0.7,
         region_thr=0.65,
         instances=dict(temperature=0.05, max_cut=0.002, min_share=0.2),  # a larger cut splits single objects
+        # For classes on nearly every image; VOC has none. A smaller share finds only the face of a large animal, and
+        # without the penalty the classifier learns where a patch is, not what it shows.
+        without_negatives=dict(top_share=0.2, penalty=10),
     ),
     proposal_sampler=dict(
         type="mmicl.SeedProposalSampler", count=256, jittered=64, jitter=0.12, near_iou=0.3, near_odds=4
@@ -43,7 +46,7 @@ model = dict(
             ),
         ),
     ),
-    test_cfg=dict(nms=dict(type="mmicl.SoftNMS", sigma=0.3), score_thr=1e-5, nms_pre=1000, max_per_img=100),
+    test_cfg=dict(nms=dict(type="mmicl.SoftNMS", sigma=0.5), score_thr=1e-5, nms_pre=1000, max_per_img=100),
 )
 custom_hooks = [dict(type="mmicl.ICLMemoryHook")]
 

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
-from mmengine.device import get_device
 from mmengine.registry import DefaultScope
 from tqdm import tqdm
 
-from mmicl.compute import parallel_map
+from mmicl.compute import parallel_map, select_device
 from mmicl.datasets.images import ImageError, read_image
 from mmicl.errors import UserError, bullet_list
 from mmicl.files import write_atomically
@@ -106,6 +105,8 @@ def detect_photos(
 ) -> None:
     """See ``mmicl detect --help``."""
     batch, detector = Batch(inputs), Detector(model)
+    if draw and batch.root in draw.absolute().parents:  # an earlier run's pictures are not photos to work on
+        batch.names = {photo: name for photo, name in batch.names.items() if draw.absolute() not in photo.parents}
     own_tags = _limit_to_tags(batch, tags, detector) if tags else {}
     drawings = batch.outputs(draw, ".jpg", overwrite=overwrite) if draw else {}
     files = {}
@@ -147,7 +148,7 @@ def propose_photos(inputs: Sequence[Path], *, out: Path, max_proposals: int) -> 
     batch, cfg = Batch(inputs), default_config().proposer
     cfg.grouping.max_proposals = max_proposals
     with DefaultScope.overwrite_default_scope("mmicl"):
-        proposer = MODELS.build(cfg).to(get_device())
+        proposer = MODELS.build(cfg).to(select_device())
 
     def work(path: Path) -> PhotoBoxes:
         image = read_image(path)

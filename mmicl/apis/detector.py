@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.dataset import Compose
-from mmengine.device import get_device
 from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 from PIL import Image
 
-from mmicl.compute import parallel_map
+from mmicl.compute import parallel_map, select_device
 from mmicl.datasets.images import read_image, to_bgr
 from mmicl.engine.checkpoint import check_fit
 from mmicl.errors import UserError
@@ -63,7 +62,7 @@ class Detector:
             self._pipeline = Compose([step for step in pipeline if not step["type"].endswith(skipped)])
         check_fit(checkpoint, self.model)
         self.model.load_state_dict(checkpoint["state_dict"])
-        self.model.to(device or get_device()).eval()
+        self.model.to(device or select_device()).eval()
 
     def labels_of(self, tags: Iterable[str]) -> list[int]:
         """The numbers of some classes, spelt in any case."""

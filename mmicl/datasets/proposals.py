@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
-from mmengine.device import get_device
 from torch import Tensor
 
 from mmicl.cache import weights_digest
-from mmicl.compute import arithmetic
+from mmicl.compute import arithmetic, select_device
 from mmicl.errors import UserError, bullet_list
 from mmicl.proposals.conventions import CONVENTIONS, best_boxes, convert_checked
 from mmicl.proposals.store import ProposalStore
@@ -112,14 +111,14 @@ class ComputeProposals(ProposalSource):
 
     @cached_property
     def proposer(self) -> Any:
-        return MODELS.build(self.proposer_cfg).to(get_device())
+        return MODELS.build(self.proposer_cfg).to(select_device())
 
     def _compute(self, image: np.ndarray) -> dict[str, Tensor]:
         proposals = self.proposer(image)
         return dict(boxes=proposals.bboxes.cpu(), scores=proposals.scores.cpu())
 
     def prepare(self, infos: Sequence[dict]) -> None:
-        recipe = dict(self.proposer_cfg, weights=weights_digest(self.proposer), arithmetic=arithmetic(get_device()))
+        recipe = dict(self.proposer_cfg, weights=weights_digest(self.proposer), arithmetic=arithmetic(select_device()))
         self.cache = ImageCache("proposals", recipe)
         size = self.proposer.grouping.max_proposals * 5 * torch.float32.itemsize
         self.cache.fill([info["img_path"] for info in infos], self._compute, lambda shape: size)

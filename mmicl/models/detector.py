@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from mmdet.models import BaseDetector
@@ -14,7 +15,7 @@ from mmicl.errors import UserError
 from mmicl.registry import MODELS, TASK_UTILS
 
 from .postprocess import Postprocessor
-from .structures import FeatureMaps, Predictions
+from .structures import FeatureMaps, MinedBoxes, Predictions
 from .views import to_original, to_view
 
 # One image: normalised and (1, 3, H, W), or what the frozen backbone made of it.
@@ -56,7 +57,7 @@ class TagDetector(BaseDetector):
         self.backbone = MODELS.build(backbone)
         self.neck = neck and MODELS.build(neck)
         self.grouping = grouping and TASK_UTILS.build(grouping)
-        self.extent_cue = extent_cue and MODELS.build(extent_cue, default_args=dict(num_classes=num_classes))
+        self.extent_cue: Any = extent_cue and MODELS.build(extent_cue, default_args=dict(num_classes=num_classes))
         self.proposal_sampler = proposal_sampler and TASK_UTILS.build(proposal_sampler)
         self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes))
         self.postprocess = Postprocessor(**test_cfg)
@@ -128,6 +129,12 @@ class TagDetector(BaseDetector):
     def detect(self, image: Input, sample: DetDataSample, classes: Sequence[int] | None = None) -> InstanceData:
         """Detections in the original image, of all classes or of some."""
         return self.postprocess(self.predict_proposals(image, sample), classes)
+
+    def mine_seeds(self, image: Input, sample: DetDataSample) -> MinedBoxes:
+        """The boxes that the extent cue would teach for the sample's tags, in the view's coordinates."""
+        maps, _ = self._inputs(image, sample)
+        with self._precision():
+            return self.extent_cue(maps, sample.tags.to(maps[0].device), sample.img_shape)[1]
 
     def embed_boxes(self, image: Input, sample: DetDataSample, boxes: Tensor) -> Tensor:
         """The (n, L) feature vectors of (n, 4) boxes in the original image."""

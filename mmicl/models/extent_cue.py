@@ -25,6 +25,12 @@ def _unit_range(maps: Tensor) -> Tensor:
     return maps / maps.amax(0).clamp(min=1e-6)
 
 
+def _top_mean(logits: Tensor, share: float) -> Tensor:
+    """For each class of (H, W, C) logits, the mean of this share of them, the highest."""
+    logits = logits.flatten(0, 1).T
+    return logits.topk(max(1, round(share * logits.shape[1])), sorted=False).values.mean(1)
+
+
 def instance_boxes(strength: Tensor, keys: Tensor, *, temperature: float, max_cut: float, min_share: float) -> Tensor:
     """Split a region into instances and box them.
 
@@ -67,6 +73,7 @@ class ExtentCue(nn.Module):
         instances: Settings of :func:`instance_boxes`.
         ubiquitous: Classes that nearly every image has. For lack of images without them, the outermost patches of
             each image serve as their negatives.
+        without_negatives: For those classes: their own ``top_share``, and an L2 ``penalty`` on their weights.
     """
 
     def __init__(
@@ -79,6 +86,7 @@ class ExtentCue(nn.Module):
         foreground_weight: float,
         region_thr: float,
         instances: dict,
+        without_negatives: dict,
         ubiquitous: Sequence[int] = (),
     ) -> None:
         super().__init__()
@@ -88,11 +96,25 @@ class ExtentCue(nn.Module):
         self.region_thr = region_thr
         self.instances = instances
         self.ubiquitous = list(ubiquitous)
+        self.without_negatives = without_negatives
         self.classify = nn.Linear(in_channels, num_classes)
         self.foreground = nn.Linear(in_channels, 1)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         nn.init.constant_(self.classify.bias, -np.log(num_classes))
+
+    def _tag_loss(self, logits: Tensor, tags: Tensor) -> Tensor:
+        """From the (H, W, C) logits of the patches."""
+        image_logits, extra = _top_mean(logits, self.top_share), logits.new_zeros(())
+        if classes := self.ubiquitous:
+            own = logits[..., classes]
+            image_logits[classes] = _top_mean(own, self.without_negatives["top_share"])
+            rim = torch.cat([own[0], own[-1], own[:, 0], own[:, -1]]).mean(0)
+            extra = (
+                F.softplus(rim).sum() + self.without_negatives["penalty"] * self.classify.weight[classes].square().sum()
+            )
+        present = multi_hot(tags, len(image_logits))
+        return F.binary_cross_entropy_with_logits(image_logits, present) + extra / len(present)
 
     def forward(self, maps: Sequence[Tensor], tags: Tensor, shape: Sequence[int]) -> tuple[dict, MinedBoxes]:
         """The cue's own losses, and boxes for the tags in an image of this height and width."""
@@ -100,12 +122,7 @@ class ExtentCue(nn.Module):
         tokens, keys = (values[0].flatten(1).T for values in maps[:2])
         tokens = tokens if torch.is_autocast_enabled(tokens.device.type) else tokens.float()
         logits, foreground = self.classify(tokens).float(), self.foreground(tokens).float()
-        image_logits = logits.T.topk(max(1, round(self.top_share * len(tokens))), sorted=False).values.mean(1)
-        loss_tags = F.binary_cross_entropy_with_logits(image_logits, multi_hot(tags, len(image_logits)))
-        if self.ubiquitous:
-            grid = logits[:, self.ubiquitous].unflatten(0, (rows, columns))
-            rim = torch.cat([grid[0], grid[-1], grid[:, 0], grid[:, -1]])
-            loss_tags = loss_tags + F.softplus(rim).mean(0).sum() / len(image_logits)
+        loss_tags = self._tag_loss(logits.unflatten(0, (rows, columns)), tags)
         if not len(tags):
             no_boxes = MinedBoxes(logits.new_empty(0, 4), tags, logits.new_empty(0))
             return dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()), no_boxes

@@ -100,7 +100,9 @@ def _entries(header: Row | None, rows: list[Row], image: int, photos: PhotoFolde
     flags = sum(value in YES | NO for value in values)
 
     # Several columns of 0 and 1 are classes, even if they happen to be called "class1" and "class2".
-    if header and ((flags == len(values) and len(tagged) > 1) or (not tagged and (len(named) > 1 or 2 * flags >= len(values) > 0))):
+    if header and (
+        (flags == len(values) and len(tagged) > 1) or (not tagged and (len(named) > 1 or 2 * flags >= len(values) > 0))
+    ):
         return [Entry(row.cell(image), _flagged_tags(row, header, others)) for row in rows]
     if flags == len(values) > 0:
         raise ValueError("its tags are all 0 and 1. Put each class's name at the top of its column")
@@ -112,8 +114,22 @@ def _entries(header: Row | None, rows: list[Row], image: int, photos: PhotoFolde
     return [Entry(row.cell(image), _listed_tags(row, tagged or others, photos)) for row in rows]
 
 
+def _split_at_heading(rows: list[Row], image: int, photos: PhotoFolder) -> tuple[list[Row], Row | None, list[Row]]:
+    """What is passed over, the heading if there is one, and the table's body."""
+    start = next(i for i, row in enumerate(rows) if photos.matches(row.cell(image)))
+    above = [i for i in range(start) if len(rows[i].cells) > 1 and not is_photo_name(rows[i].cell(image))]
+    if not above:
+        start = next(i for i, row in enumerate(rows) if i == start or is_photo_name(row.cell(image)))
+        return rows[:start], None, rows[start:]
+    # Under a heading that we know, a name that matches nothing is a missing photo and not a title. A heading that we
+    # do not know might be a missing photo itself, so the user is shown it.
+    known = [i for i in above if IMAGE_HEADER.fullmatch(fold(rows[i].cell(image)))]
+    at = (known or above)[-1]
+    return rows[: at if known else at + 1], rows[at], [row for row in rows[at + 1 :] if row.cells != rows[at].cells]
+
+
 def read_table(path: Path, photos: PhotoFolder) -> tuple[list[Entry], list[str]]:
-    """A table's entries, and the lines above its heading that were passed over."""
+    """A table's entries, and the lines above them that were passed over."""
     text = read_text(path, MAX_MEGABYTES)
     try:
         layout = _find_layout(text, photos)
@@ -121,22 +137,14 @@ def read_table(path: Path, photos: PhotoFolder) -> tuple[list[Entry], list[str]]
             raise ValueError(f"it names no photo of {photos.root}. Its rows should look like `photo.jpg,cat;dog`")
         delimiter, image = layout
         rows = [
-            row for row in _rows(text, delimiter) if not row.cells[0].startswith("#") or photos.matches(row.cell(image))
+            row
+            for row in _rows(text, delimiter)
+            if not row.cells[0].startswith("#") or is_photo_name(row.cell(image)) or photos.matches(row.cell(image))
         ]
-        start = next(i for i, row in enumerate(rows) if photos.matches(row.cell(image)))
-        above = [i for i in range(start) if len(rows[i].cells) > 1 and not is_photo_name(rows[i].cell(image))]
-        # Under a heading that we know, a name that matches nothing is a missing photo and not a title.
-        known = [i for i in above if IMAGE_HEADER.fullmatch(fold(rows[i].cell(image)))]
-        at = (known or above or [-1])[-1]
-        header = rows[at] if at >= 0 else None
-        first = (
-            at + 1 if header else next(i for i, row in enumerate(rows) if i == start or is_photo_name(row.cell(image)))
-        )
-        body = [row for row in rows[first:] if not header or row.cells != header.cells]
+        titles, header, body = _split_at_heading(rows, image, photos)
         for row in body:
             if not row.cell(image):
                 raise ValueError(f"line {row.line} names no photo. Fill the name in or delete the row")
-        titles = [f"line {row.line}: {' '.join(row.cells)}" for row in rows[: at if header else first]]
-        return _entries(header, body, image, photos), titles
+        return _entries(header, body, image, photos), [f"line {row.line}: {' '.join(row.cells)}" for row in titles]
     except (ValueError, csv.Error) as error:
         raise UserError(f"Cannot read tags from {path}: {error}.") from None

@@ -8,6 +8,7 @@ from helpers import assert_same_weights, build_runner, small_config, write_voc
 from mmengine import ConfigDict
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from mmicl.compute import fast_dtype
 from mmicl.errors import UserError
 
 DEFAULT = "icl_dinov2-s_voc07"
@@ -105,3 +106,21 @@ def test_a_full_disk_leaves_no_half_written_checkpoint(voc, tmp_path, monkeypatc
     with pytest.raises(UserError, match=r"epoch_1\.pth: No space left.*Free some space"):
         build_runner(small_config(DEFAULT, voc, tmp_path)).train()
     assert not [*tmp_path.glob("*.pth"), *tmp_path.glob(".*")]
+
+
+def test_without_native_bfloat16_everything_runs_in_float32(voc, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    fast_dtype.cache_clear()
+    try:
+        runner, seen = (
+            build_runner(
+                small_config(DEFAULT, voc, tmp_path, {"train_cfg.max_epochs": 1, "val_dataloader.dataset.indices": 1})
+            ),
+            set(),
+        )
+        for layer in (runner.model.backbone.vit.norm, runner.model.neck, runner.model.roi_head.embedding):
+            layer.register_forward_hook(lambda _, __, output: seen.add(output[0].dtype))
+        runner.train()
+    finally:
+        fast_dtype.cache_clear()
+    assert seen == {torch.float32}

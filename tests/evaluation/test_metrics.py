@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from mmicl.evaluation import CorLocMetric, VOCAsCocoMetric, VOCSubmission
+from mmicl.evaluation.breakdown import sort_errors
 
 A, B = [0, 0, 99, 99], [200, 0, 299, 99]
 
@@ -44,3 +45,23 @@ def test_the_submission_counts_pixels_from_one(tmp_path):
     folder = tmp_path / "results" / "VOC2012" / "Main"
     assert (folder / "comp4_det_test_dog.txt").read_text() == "2008_000001 0.25 1.0 11.0 20.0 30.0\n"
     assert (folder / "comp4_det_test_cat.txt").read_text() == ""
+
+
+def test_errors_are_sorted_by_kind():
+    truth = torch.tensor([[0.0, 0, 10, 10], [12, 0, 22, 10], [50, 0, 60, 10], [80, 0, 90, 10]])
+    true_labels, ignored = torch.tensor([0, 0, 1, 0]), torch.tensor([False, False, False, True])
+    cases = {
+        "right": [0, 0, 10, 9],
+        "duplicate": [0, 0, 10, 10],
+        "part of an object": [13, 1, 17, 5],
+        "several objects merged": [0, 0, 22, 10],
+        "too much context": [12, 0, 40, 20],
+        "wrong class": [50, 0, 60, 10],
+        "other": [0, 50, 10, 60],
+    }
+    boxes = torch.tensor([*cases.values(), [80.0, 0, 90, 10]])
+    counts = sort_errors(boxes, torch.zeros(8, dtype=torch.long), truth, true_labels, ignored)
+    assert counts == dict.fromkeys(cases, 1) | dict(missed=2)
+    for kind, box in list(cases.items())[2:]:
+        assert sort_errors(torch.tensor([box]), true_labels[:1], truth, true_labels, ignored)[kind] == 1
+    assert sort_errors(boxes[:1], true_labels[:1], truth[:0], true_labels[:0], ignored[:0]) == dict(other=1)

@@ -193,3 +193,18 @@ def test_the_deformable_extractor_trains_in_a_stock_faster_rcnn(tmp_path):
     batch = model.data_preprocessor(demo_mm_inputs(1, [[3, 96, 96]], num_items=[3]), training=True)
     model.parse_losses(model(**batch, mode="loss"))[0].backward()
     assert model.roi_head.bbox_roi_extractor.roi_layers[0].offset_net[-1].weight.grad.any()
+
+
+def test_a_class_on_every_image_is_learnt_from_the_rim():
+    cfg = small_config("icl_dinov2-s_voc07", "", "").model.extent_cue
+    cue = MODELS.build(cfg | dict(in_channels=3, num_classes=1, ubiquitous=[0]))
+    optimizer, tag = torch.optim.Adam(cue.parameters(), 0.01), torch.tensor([0])
+    kind = torch.zeros(8, 8, dtype=torch.long)
+    kind[4:], kind[2:6, 1:6] = 1, 2  # sky and ground are on every image too
+    maps = [torch.eye(3)[kind].permute(2, 0, 1)[None]] * 2
+    for _ in range(40):
+        losses, seeds = cue(maps, tag, (8, 8))
+        optimizer.zero_grad()
+        sum(losses.values()).backward()
+        optimizer.step()
+    assert seeds.boxes.tolist() == [[1, 2, 6, 6]]

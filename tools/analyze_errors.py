@@ -1,0 +1,75 @@
+"""Where a detector goes wrong, on its config's test set: in the proposals, the mined boxes or the detections.
+
+It also takes the config.py and model.pth of `mmicl fit --val`.
+"""
+
+import argparse
+from collections import Counter, defaultdict
+
+import torch
+from mmdet.structures import DetDataSample
+from mmengine import Config
+from tqdm import tqdm
+
+from mmicl import SCORE_THR
+from mmicl.evaluation.breakdown import KINDS, sort_errors
+from mmicl.models import TagDetector
+from mmicl.models.detector import Input
+from mmicl.models.views import to_original
+from mmicl.ops.boxes import pairwise_iou
+from mmicl.registry import RUNNERS
+
+TOPS = (100, 300, 1000)
+IOUS = (0.5, 0.7)
+
+
+@torch.no_grad()
+def analyze_image(model: TagDetector, image: Input, sample: DetDataSample, score_thr: float) -> dict[str, Counter]:
+    objects = sample.gt_instances, sample.ignored_instances
+    truth, labels = (torch.cat([each[key] for each in objects]) for key in ("bboxes", "labels"))
+    ignored = torch.arange(len(truth)) >= len(sample.gt_instances)
+
+    found = model.detect(image, sample)
+    found = found[found.scores >= score_thr]
+    counts = {"Detections": sort_errors(found.bboxes, found.labels, truth, labels, ignored)}
+    if model.extent_cue:
+        seeds = model.mine_seeds(image, sample)
+        counts["Mined boxes"] = sort_errors(to_original(seeds.boxes, sample), seeds.labels, truth, labels, ignored)
+    iou = pairwise_iou(truth, to_original(sample.proposals.bboxes, sample))
+    hits = {f"{top} {thr}": int((iou[:, :top] >= thr).any(1).sum()) for top in TOPS for thr in IOUS}
+    return counts | {"Proposals": Counter(hits | dict(objects=len(truth)))}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config")
+    parser.add_argument("checkpoint")
+    parser.add_argument("--score-thr", type=float, default=SCORE_THR, help="of the detections")
+    args = parser.parse_args()
+
+    cfg = Config.fromfile(args.config)
+    cfg.update(dict(load_from=args.checkpoint, work_dir="work_dirs/analyze_errors", log_level="ERROR"))
+    runner = RUNNERS.build(cfg)
+    runner.load_or_resume()
+    runner.call_hook("before_test")  # fills the cache
+    model, totals = runner.model.eval(), defaultdict[str, Counter](Counter)
+    for batch in tqdm(runner.test_dataloader, "Analysing"):
+        for image, sample in zip(*model.data_preprocessor(batch).values()):
+            for name, counts in analyze_image(model, image, sample, args.score_thr).items():
+                totals[name] += counts
+
+    hits = totals.pop("Proposals")
+    print("Proposal recall over all objects, at IoU 0.5 / 0.7")
+    for top in TOPS:
+        print(f"  best {top}:", " / ".join(f"{hits[f'{top} {thr}'] / max(hits['objects'], 1):.1%}" for thr in IOUS))
+    for name, counts in totals.items():
+        boxes, objects = sum(counts[kind] for kind in KINDS), counts["right"] + counts["missed"]
+        print(
+            f"{name}: {boxes} boxes for {objects} objects, of which {counts['missed'] / max(objects, 1):.1%} are missed"
+        )
+        for kind in KINDS:
+            print(f"  {counts[kind] / max(boxes, 1):6.1%}  {kind}")
+
+
+if __name__ == "__main__":
+    main()
