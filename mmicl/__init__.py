@@ -5,5 +5,5 @@ This module imports nothing, so that ``mmicl --help`` and ``mmicl setup`` work b
 
 __version__ = "0.1.0"
 
-# Detections from this score on are shown and exported by default.
-SCORE_THR = 0.3
+# Detections from this score on are shown and exported by default. On VOC07 val, precision and recall meet near it.
+SCORE_THR = 0.6

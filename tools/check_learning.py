@@ -1,6 +1,6 @@
 """Show in minutes that a VGG16 config learns: CorLoc on a few dozen VOC07 train images, before and after training.
 
-The images are smaller and the proposals fewer than in the recipe, and the rate is constant. All else is the config's.
+The images are smaller and the proposals fewer than in the recipe, and each image makes an update.
 """
 
 import argparse
@@ -14,13 +14,13 @@ from mmicl.registry import DATASETS, RUNNERS
 CLASSES = ("aeroplane", "car", "motorbike", "tvmonitor")
 IMAGES_PER_CLASS = 10
 SCALE = (320, 240)
-PROPOSALS = 150
+PROPOSALS = 100
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path)
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, default=6)
     args = parser.parse_args()
 
     cfg = Config.fromfile(args.config)
@@ -39,8 +39,10 @@ def main() -> None:
     cfg.work_dir = f"work_dirs/check_learning/{args.config.stem}"
     cfg.model.test_cfg.update(score_thr=0, max_per_img=10_000)  # so that an untrained model has a box for every tag
     cfg.train_cfg.max_epochs = args.epochs
+    cfg.default_hooks.total_batch.batch_size = 1
     cfg.optim_wrapper.type = "AmpOptimWrapper"
-    cfg.default_hooks.checkpoint = cfg.param_scheduler = None
+    cfg.param_scheduler[0].milestones = [round(0.7 * args.epochs)]
+    cfg.default_hooks.checkpoint = None
 
     runner = RUNNERS.build(cfg)
     runner.model.init_weights()

@@ -19,7 +19,7 @@ from .detector import confident
 from .export import PhotoBoxes
 
 KEPT = 8  # examples in each ranking
-DISPUTE_SCORE = 0.7  # from this score on, a class that is not among a photo's tags is worth a look
+DISPUTE_SCORE = 0.8  # from this score on, a class that is not among a photo's tags is worth a look
 
 
 class Ranking:

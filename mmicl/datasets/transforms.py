@@ -9,6 +9,7 @@ from mmdet.datasets.transforms import PackDetInputs, Resize
 from mmdet.structures.bbox import BaseBoxes
 from mmengine.structures import InstanceData
 
+from mmicl.errors import UserError
 from mmicl.registry import TRANSFORMS
 
 from .images import read_image
@@ -67,7 +68,8 @@ class PackTaggedInputs(PackDetInputs):
 
     def transform(self, results: dict) -> dict:
         results = dict(results)
-        results.pop("proposals", None)
+        if results.pop("proposals", None) is not None and "ori_proposals" not in results:
+            raise UserError("Load proposals with mmicl.LoadMCGProposals, which also reads mmdet's proposal files.")
         if isinstance(results.get("gt_bboxes"), BaseBoxes):  # mmdet's preprocessor would unwrap them for the metrics
             results["gt_bboxes"] = results["gt_bboxes"].numpy()
         features = results.get("features")
