@@ -1,6 +1,6 @@
 """Show in minutes that a VGG16 config learns: CorLoc on a few dozen VOC07 train images, before and after training.
 
-The images are smaller and the proposals fewer than in the recipe, and each image makes an update.
+The images are smaller and the proposals fewer than in the recipe, and the learning rate is lower.
 """
 
 import argparse
@@ -14,13 +14,15 @@ from mmicl.registry import DATASETS, RUNNERS
 CLASSES = ("aeroplane", "car", "motorbike", "tvmonitor")
 IMAGES_PER_CLASS = 10
 SCALE = (320, 240)
-PROPOSALS = 100
+PROPOSALS = 60
+MIN_SIZE = 90  # in the original image; at this scale, one cell for each of the 7 x 7 bins
+LEARNING_RATE = 5e-4
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path)
-    parser.add_argument("--epochs", type=int, default=6)
+    parser.add_argument("--epochs", type=int, default=8)
     args = parser.parse_args()
 
     cfg = Config.fromfile(args.config)
@@ -35,14 +37,15 @@ def main() -> None:
         loader.dataset.update(split, indices=chosen)
         _, proposals, resize, *_ = loader.dataset.pipeline
         proposals.proposer.grouping.max_proposals = PROPOSALS
+        proposals.min_size = MIN_SIZE
         resize.scales = [SCALE]
     cfg.work_dir = f"work_dirs/check_learning/{args.config.stem}"
     cfg.model.test_cfg.update(score_thr=0, max_per_img=10_000)  # so that an untrained model has a box for every tag
     cfg.train_cfg.max_epochs = args.epochs
-    cfg.default_hooks.total_batch.batch_size = 1
+    cfg.train_dataloader.batch_size = 4  # the same batch without accumulation, which is faster
     cfg.optim_wrapper.type = "AmpOptimWrapper"
-    cfg.param_scheduler[0].milestones = [round(0.7 * args.epochs)]
-    cfg.default_hooks.checkpoint = None
+    cfg.optim_wrapper.optimizer.lr = LEARNING_RATE
+    cfg.default_hooks.checkpoint = cfg.param_scheduler = None
 
     runner = RUNNERS.build(cfg)
     runner.model.init_weights()

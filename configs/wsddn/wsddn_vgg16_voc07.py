@@ -24,7 +24,8 @@ model = dict(
 
 __scales = [(2000, side) for side in (480, 576, 688, 864, 1200)]
 _base_.proposer.grouping.max_proposals = 2000
-__load = [dict(type="LoadImageFromFile"), dict(type="mmicl.ComputeProposals", proposer=_base_.proposer)]
+# RoIPool copies a tiny box's one cell into every bin, which gives it extreme scores. Hence min_size.
+__load = [dict(type="LoadImageFromFile"), dict(type="mmicl.ComputeProposals", proposer=_base_.proposer, min_size=20)]
 __annotate = dict(type="mmdet.LoadAnnotations")  # after the resize, so that the boxes stay in the original image
 __pack = dict(type="mmicl.PackTaggedInputs")
 __flip = dict(type="mmdet.RandomFlip", prob=0.5)

@@ -36,6 +36,8 @@ def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, s
     cfg.model.extent_cue.ubiquitous = [
         label for label, count in enumerate(tagged.counts()) if photos - count < UBIQUITOUS_SHARE * photos
     ]
+    # A larger size is for smaller objects, so the classifier pools no more patches than at the default size.
+    cfg.model.extent_cue.top_share *= min(1, cfg.proposer.scale[0] / size) ** 2
     cfg.randomness.seed = seed
 
     train_pipeline, test_pipeline = cfg.train_dataloader.dataset.pipeline, cfg.test_dataloader.dataset.pipeline

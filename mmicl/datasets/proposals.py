@@ -24,7 +24,13 @@ class ProposalSource(BaseTransform):
     """Adds ``proposals`` and ``proposals_scores`` as mmdet's ``LoadProposals`` does, so it serves stock detectors too.
 
     It also adds ``ori_proposals``, which no transform changes, for ``PackTaggedInputs``.
+
+    Args:
+        min_size: A box that is narrower or lower than this many pixels of the original image is dropped.
     """
+
+    def __init__(self, *, min_size: float = 0) -> None:
+        self.min_size = min_size
 
     def prepare(self, infos: Sequence[dict]) -> None:
         """Get ready for a data set, before its first image. ``FeatureCacheHook`` calls this."""
@@ -36,6 +42,8 @@ class ProposalSource(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         boxes, scores = self.proposals(results)
+        large = (boxes[:, 2:] - boxes[:, :2] >= self.min_size).all(1)
+        boxes, scores = boxes[large], scores[large]
         return results | dict(ori_proposals=boxes, proposals=boxes.copy(), proposals_scores=scores)
 
 
@@ -49,7 +57,8 @@ class LoadMCGProposals(ProposalSource):
         convention: How the file spells a box, if not as its format usually does: a key of ``CONVENTIONS``.
     """
 
-    def __init__(self, *, path: str, max_proposals: int = 2000, convention: str | None = None) -> None:
+    def __init__(self, *, path: str, max_proposals: int = 2000, convention: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
         if convention is not None and convention not in CONVENTIONS:
             raise UserError(f"Unknown box convention {convention!r}. Choose one of {', '.join(CONVENTIONS)}.")
         self.path = path
@@ -105,7 +114,8 @@ class ComputeProposals(ProposalSource):
         proposer: Config of a ``RegionProposer``.
     """
 
-    def __init__(self, *, proposer: dict) -> None:
+    def __init__(self, *, proposer: dict, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
         self.proposer_cfg = proposer
         self.cache: ImageCache | None = None
 

@@ -86,7 +86,9 @@ def test_every_format_gives_the_same_boxes_best_first(tmp_path, kind):
     load = loader(tmp_path, *FILES[kind])
     load.prepare([INFO])
     assert load(INFO)["proposals"].tolist() == XYXY[[3, 1, 0]].tolist()
-    load.max_proposals = 1
+    load.min_size = 21
+    assert load(INFO)["proposals"].tolist() == [XYXY[1].tolist()]
+    load.max_proposals, load.min_size = 1, 20
     assert load(INFO)["proposals"].tolist() == [XYXY[3].tolist()]
 
 
