@@ -33,7 +33,7 @@ MAX_PHOTOS = 200_000
 MAX_SIZE = 1400
 # When the typical object is narrower than this many pixels of what the backbone saw, training starts again at
 # twice the size, if the photos have that detail.
-SMALL_OBJECT = 70
+SMALL_OBJECT = 100
 
 
 @dataclass(frozen=True)

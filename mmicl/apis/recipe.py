@@ -14,6 +14,8 @@ MIN_STEPS, MAX_STEPS = 2500, 50_000
 RARE_SHARE = 0.015
 # A class that is missing from fewer photos than this share has too few negatives to learn from.
 UBIQUITOUS_SHARE = 0.05
+# A class on fewer photos than this gets a head start. Every class of VOC07 trainval is on more.
+FEW_PHOTOS = 90
 CHECKPOINT_STEPS = 1000
 
 
@@ -36,6 +38,10 @@ def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, s
     cfg.model.extent_cue.ubiquitous = [
         label for label, count in enumerate(tagged.counts()) if photos - count < UBIQUITOUS_SHARE * photos
     ]
+    few = [label for label, count in enumerate(tagged.counts()) if count < FEW_PHOTOS]
+    few = [label for label in few if label not in cfg.model.extent_cue.ubiquitous]
+    if few:
+        cfg.custom_hooks.append(dict(type="mmicl.PrototypeStartHook", classes=few))
     # A larger size is for smaller objects, so the classifier pools no more patches than at the default size.
     cfg.model.extent_cue.top_share *= min(1, cfg.proposer.scale[0] / size) ** 2
     cfg.randomness.seed = seed

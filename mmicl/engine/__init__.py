@@ -4,6 +4,7 @@ from .checkpoint import CheckpointFormatHook
 from .devices import AmpOptimWrapper, MMDistributedDataParallel, TotalBatchHook
 from .feature_cache import FeatureCacheHook
 from .hooks import EpochSeedHook, ICLMemoryHook
+from .prototypes import PrototypeStartHook
 from .runner import TagRunner
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "FeatureCacheHook",
     "ICLMemoryHook",
     "MMDistributedDataParallel",
+    "PrototypeStartHook",
     "TagRunner",
     "TotalBatchHook",
 ]
