@@ -24,16 +24,13 @@ from mmicl.tags.photos import fold
 
 from .export import write_coco
 from .model_file import save_model
-from .recipe import adapted_config, config_text, default_config
+from .recipe import adapted_config, config_text
 from .report import write_report
-from .review import Review, review_photos
+from .review import review_photos
 
 OUTPUTS = ("model.pth", "config.py", "boxes.json", "report.html", "train.json", "val.json")
 MAX_PHOTOS = 200_000
 MAX_SIZE = 1400
-# When the typical object is narrower than this many pixels of what the backbone saw, training starts again at
-# twice the size, if the photos have that detail.
-SMALL_OBJECT = 100
 
 
 @dataclass(frozen=True)
@@ -112,18 +109,6 @@ def _train(cfg: Config, out: Path, tagged: TaggedPhotos) -> Runner:
     return runner
 
 
-def _larger_size(review: Review, size: int) -> int | None:
-    """A size at which to train again, if the objects were too small at this one and the photos allow it."""
-    sides = [max(photo.height, photo.width) for photo in review.photos]
-    objects = [
-        np.sqrt(np.prod(photo.boxes[0, 2:] - photo.boxes[0, :2])) * size / side
-        for photo, side in zip(review.photos, sides)
-        if len(photo.boxes)
-    ]
-    small = bool(objects) and np.median(objects) < SMALL_OBJECT
-    return int(min(2 * size, np.median(sides))) if small and np.median(sides) >= 1.25 * size else None
-
-
 def fit(
     photos: str | Path,
     *,
@@ -179,17 +164,9 @@ def _run(
     if boxed:
         write_atomically(test_file, _photo_list(boxed, tagged.classes))
 
-    def attempt(size: int) -> tuple[Runner, Review]:
-        cfg = adapted_config(tagged, train_file=train_file, test_file=test_file, size=size, seed=seed)
-        runner = _train(cfg, out, tagged)
-        return runner, review_photos(runner, [folder.name(photo) for photo in tagged.labels])
-
-    first_size = size or default_config().proposer.scale[0]
-    runner, review = attempt(first_size)
-    if size is None and (larger := _larger_size(review, first_size)):
-        print(f"The objects are small, so training again with the photos at {larger} pixels", flush=True)
-        runner, review = attempt(larger)
-
+    cfg = adapted_config(tagged, train_file=train_file, test_file=test_file, size=size, seed=seed)
+    runner = _train(cfg, out, tagged)
+    review = review_photos(runner, [folder.name(photo) for photo in tagged.labels])
     metrics = {}
     if boxed:
         scores = runner.test()

@@ -14,8 +14,6 @@ MIN_STEPS, MAX_STEPS = 2500, 50_000
 RARE_SHARE = 0.015
 # A class that is missing from fewer photos than this share has too few negatives to learn from.
 UBIQUITOUS_SHARE = 0.05
-# A class on fewer photos than this gets a head start. Every class of VOC07 trainval is on more.
-FEW_PHOTOS = 90
 CHECKPOINT_STEPS = 1000
 
 
@@ -23,14 +21,14 @@ def default_config() -> Config:
     return Config.fromfile(DEFAULT_CONFIG.resolve())
 
 
-def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, size: int, seed: int) -> Config:
+def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, size: int | None, seed: int) -> Config:
     """The config for these photos. It holds no tag, so no text of the user's is ever read as code.
 
     Args:
         tagged: The training photos.
         train_file: Their list, for ``TaggedImageDataset``.
         test_file: The list of the photos to score.
-        size: The long side at which the backbone sees a photo.
+        size: The long side at which the backbone sees a photo, if not the default recipe's.
         seed: Of all random numbers.
     """
     cfg, photos = default_config(), len(tagged.labels)
@@ -38,17 +36,11 @@ def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, s
     cfg.model.extent_cue.ubiquitous = [
         label for label, count in enumerate(tagged.counts()) if photos - count < UBIQUITOUS_SHARE * photos
     ]
-    few = [label for label, count in enumerate(tagged.counts()) if count < FEW_PHOTOS]
-    few = [label for label in few if label not in cfg.model.extent_cue.ubiquitous]
-    if few:
-        cfg.custom_hooks.append(dict(type="mmicl.PrototypeStartHook", classes=few))
-    # A larger size is for smaller objects, so the classifier pools no more patches than at the default size.
-    cfg.model.extent_cue.top_share *= min(1, cfg.proposer.scale[0] / size) ** 2
     cfg.randomness.seed = seed
 
     train_pipeline, test_pipeline = cfg.train_dataloader.dataset.pipeline, cfg.test_dataloader.dataset.pipeline
     for step in (*train_pipeline, *test_pipeline, *cfg.tta_pipeline):
-        if "scales" in step:
+        if size and "scales" in step:
             step.scales = [(size, size)]
     dataset = dict(type="mmicl.TaggedImageDataset", ann_file=str(train_file), pipeline=train_pipeline)
     cfg.train_dataloader.dataset = dict(type="ClassBalancedDataset", oversample_thr=RARE_SHARE, dataset=dataset)
@@ -66,6 +58,5 @@ def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, s
 
 def config_text(cfg: Config) -> str:
     """mmengine fills in ``{{ ... }}`` before it parses a file, so a path with those braces is spelt in escapes."""
-    return "# Written by `mmicl fit`. Train it again with `mim train mmdet`.\n" + cfg.pretty_text.replace(
-        "{{", r"\x7b\x7b"
-    )
+    text = cfg.pretty_text.replace("{{", r"\x7b\x7b")
+    return f"# Written by `mmicl fit`. Train it again with `mim train mmdet`.\n{text}"

@@ -85,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--size",
         type=int,
-        help="long side, in pixels, at which photos are seen (default: 504; more if objects are small)",
+        help="long side, in pixels, at which photos are seen (default: 504)",
     )
     add("--seed", type=_whole(0, 2**31 - 1), default=0, help="of the random numbers (default: 0)")
     add("--dry-run", action="store_true", help="say what was read, and train nothing")

@@ -4,7 +4,6 @@ from .checkpoint import CheckpointFormatHook
 from .devices import AmpOptimWrapper, MMDistributedDataParallel, TotalBatchHook
 from .feature_cache import FeatureCacheHook
 from .hooks import EpochSeedHook, ICLMemoryHook
-from .prototypes import PrototypeStartHook
 from .runner import TagRunner
 
 __all__ = [
@@ -14,7 +13,6 @@ __all__ = [
     "FeatureCacheHook",
     "ICLMemoryHook",
     "MMDistributedDataParallel",
-    "PrototypeStartHook",
     "TagRunner",
     "TotalBatchHook",
 ]
