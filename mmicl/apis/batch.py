@@ -68,7 +68,7 @@ class Batch:
 
     def raise_problems(self) -> None:
         if self.problems:
-            raise UserError(f"{len(self.problems)} photos were left out:{bullet_list(sorted(self.problems))}")
+            raise UserError(f"These photos were left out:{bullet_list(sorted(self.problems))}")
 
 
 def _check_out_file(out: Path, suffixes: Sequence[str], tags: Path | None = None) -> None:
@@ -138,7 +138,7 @@ def detect_photos(
         write_coco(out, photos, detector.classes)
     written = " and ".join(str(path) for path in (out, draw) if path and photos)
     count = sum(len(photo.boxes) for photo in photos)
-    print(f"{count} boxes in {len(photos)} photos" + (f", written to {written}" if written else ""), file=sys.stderr)
+    print(f"Photos: {len(photos)}. Boxes: {count}." + (f" Written to {written}" if written else ""), file=sys.stderr)
     batch.raise_problems()
 
 
