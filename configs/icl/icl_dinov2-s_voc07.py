@@ -32,7 +32,7 @@ model = dict(
             featmap_strides=[14],
         ),
         embedding=dict(type="mmicl.RoIEmbedding", in_features=128 * 3 * 3, width=512),
-        base_head=False,  # on a ViT its loss makes the shared layers favour parts, and costs about 10 mAP
+        base_head=False,  # the extent cue takes its place; training it too lowered mAP
         refinement=dict(
             loss_weights=[1, 1, 1],
             regression="shared",
