@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import safetensors.torch
@@ -14,7 +15,8 @@ from mmicl.errors import UserError
 from mmicl.files import cache_root, write_atomically
 
 # Raise this whenever a change to the code changes what is computed for the same settings.
-CODE_VERSION = 1
+CODE_VERSION = 2
+UNREADABLE = (FileNotFoundError, NotADirectoryError, safetensors.SafetensorError)
 
 
 def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
@@ -44,16 +46,16 @@ class TensorCache:
         self.folder = cache_root() / kind / hashlib.sha256(text.encode()).hexdigest()[:24]
 
     def __contains__(self, key: str) -> bool:
-        """Whether the entry is there and whole."""
-        return self.get(key, names=()) is not None
+        """Whether the entry is there and whole. Reads only its header."""
+        with suppress(*UNREADABLE), safetensors.safe_open(self.folder / key, "numpy"):
+            return True
+        return False
 
-    def get(self, key: str, names: Iterable[str]) -> dict[str, Tensor] | None:
-        """Some of an entry's tensors, or None if it is missing or cut short."""
-        try:
-            with safetensors.safe_open(self.folder / key, "pt") as entry:
-                return {name: entry.get_tensor(name) for name in names}
-        except (FileNotFoundError, NotADirectoryError, safetensors.SafetensorError):
-            return None
+    def get(self, key: str) -> dict[str, Tensor] | None:
+        """An entry, or None if it is missing or cut short."""
+        with suppress(*UNREADABLE):
+            return safetensors.torch.load((self.folder / key).read_bytes())
+        return None
 
     def put(self, key: str, tensors: Mapping[str, Tensor]) -> None:
         content = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})

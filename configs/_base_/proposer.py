@@ -12,9 +12,15 @@ proposer = dict(
     ),
     grouping=dict(
         type="mmicl.RegionGrouping",
-        hierarchies=[(1, 1.0), (1, 0.3), (0, 0.5)],  # keys in even regions, keys in uneven ones, tokens
-        pair_penalty=3,
-        max_iou=0.8,
+        step=2.4,
+        hierarchies=[
+            dict(keys=1.0, colours=2.0, size_power=0.7),
+            dict(tokens=1.0, colours=3.0, size_power=0.5),
+            dict(keys=0.9, tokens=0.4, colours=2.0, size_power=0.3),
+        ],
+        pair_penalty=1.5,
+        slender_penalty=0.5,
+        max_iou=0.75,  # higher finds more objects at IoU 0.7, and fewer at 0.5
         max_proposals=1000,
     ),
 )

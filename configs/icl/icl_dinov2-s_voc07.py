@@ -13,11 +13,15 @@ model = dict(
         top_share=0.05,  # a larger share takes in context
         smoothing=0.1,
         foreground_weight=0.7,
-        region_thr=0.65,
+        region_thr=0.62,
         instances=dict(temperature=0.05, max_cut=0.002, min_share=0.2),  # a larger cut splits single objects
+        outline=dict(radius=8, spread=0.06),
         # For classes on nearly every image; VOC has none. A smaller share finds only the face of a large animal, and
         # without the penalty the classifier learns where a patch is, not what it shows.
         without_negatives=dict(top_share=0.2, penalty=10),
+    ),
+    paste=dict(
+        type="mmicl.InstancePaste", prob=0.6, kept=16, min_source=4, max_anchor=22, free_sides=(3, 12), max_covered=0.35
     ),
     proposal_sampler=dict(
         type="mmicl.SeedProposalSampler", count=256, jittered=64, jitter=0.12, near_iou=0.3, near_odds=4
@@ -36,6 +40,9 @@ model = dict(
         refinement=dict(
             loss_weights=[1, 1, 1],
             regression="shared",
+            weigher=dict(
+                type="mmicl.SeedWeigher", near_iou=0.6, memory_share=0.5, temperature=0.1, min_confidence=0.02, power=0.5
+            ),
             miner=dict(type="mmicl.MemoryAwareMiner", memory_weight=0.1, score_thr=0.5, nms_iou=0.1),
             sampler=dict(type="mmicl.MemoryAwareSampler", drop_share=1 / 4, near_iou=0.4, min_iou=None),
             memory=dict(
@@ -63,10 +70,6 @@ tta_model = dict(type="mmicl.ProposalAveragingTTA")
 __flips = [dict(type="mmdet.RandomFlip", prob=0.0), dict(type="mmdet.RandomFlip", prob=1.0)]
 tta_pipeline = [__load, __resize, dict(type="TestTimeAug", transforms=[__flips, [__annotate], [__pack]])]
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=4, val_interval=1000)  # scores after the last epoch
-optim_wrapper = dict(
-    type="OptimWrapper",
-    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05, fused=True),
-    paramwise_cfg=dict(custom_keys=dict(extent_cue=dict(lr_mult=2))),
-)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=3, val_interval=1000)  # scores after the last epoch
+optim_wrapper = dict(type="OptimWrapper", optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05, fused=True))
 param_scheduler = [dict(type="PolyLR", power=1, by_epoch=False)]  # down to 0 at the last step

@@ -1,6 +1,6 @@
 """Compute something from each image file once, and keep it on disk."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,9 +77,9 @@ class ImageCache:
     def __contains__(self, path: object) -> bool:
         return path in self._keys
 
-    def load(self, path: str, names: Iterable[str]) -> dict[str, Tensor]:
-        """Tensors of an image that :meth:`fill` was given."""
-        entry = self.store.get(self._keys[path], names)
+    def load(self, path: str) -> dict[str, Tensor]:
+        """The entry of an image that :meth:`fill` was given."""
+        entry = self.store.get(self._keys[path])
         if entry is None:
             raise UserError(f"The cache in {self.store.folder} lost its entry for {path}. Run the same command again.")
         return entry

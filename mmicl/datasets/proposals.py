@@ -136,7 +136,7 @@ class ComputeProposals(ProposalSource):
 
     def proposals(self, results: dict) -> tuple[np.ndarray, np.ndarray]:
         if self.cache is not None and results.get("img_path") in self.cache:
-            entry = self.cache.load(results["img_path"], ("boxes", "scores"))
+            entry = self.cache.load(results["img_path"])
         elif "homography_matrix" in results:
             raise UserError("ComputeProposals must stand before any resize or flip in the pipeline.")
         else:

@@ -38,8 +38,8 @@ class LoadCachedFeatures(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         scale = self.resize.pick_scale()
-        tensors = self.cache.load(results["img_path"], [f"{scale}{name}" for name in self.names])
-        entry = dict(zip(self.names, tensors.values()))
+        tensors = self.cache.load(results["img_path"])
+        entry = {name: tensors[f"{scale}{name}"] for name in self.names}
         height, width = entry["ori_shape"].tolist()
         size = self.resize.size((height, width), scale)
         factor = (size[1] / width, size[0] / height)

@@ -11,8 +11,9 @@ from .grouping import RegionGrouping, RegionProposer
 from .heads import RefinementHead, RoIEmbedding, WSDDNHead
 from .losses import InstanceContrastiveLoss
 from .memory import MemoryBank
-from .mining import MemoryAwareMiner, TopBoxMiner
+from .mining import MemoryAwareMiner, SeedWeigher, TopBoxMiner
 from .neck import LinearNeck
+from .pasting import InstancePaste
 from .postprocess import GreedyNMS, MatrixNMS, SoftNMS
 from .preprocessor import ImagePreprocessor
 from .roi_extractor import RoIExtractor
@@ -27,6 +28,7 @@ __all__ = [
     "GreedyNMS",
     "ImagePreprocessor",
     "InstanceContrastiveLoss",
+    "InstancePaste",
     "IoUSampler",
     "LinearNeck",
     "MatrixNMS",
@@ -41,6 +43,7 @@ __all__ = [
     "RoIEmbedding",
     "RoIExtractor",
     "SeedProposalSampler",
+    "SeedWeigher",
     "SoftNMS",
     "TagDetector",
     "TopBoxMiner",

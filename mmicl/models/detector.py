@@ -34,6 +34,7 @@ class TagDetector(BaseDetector):
         neck: Config of any mmdet neck.
         grouping: Config of what makes proposals from the backbone's maps, for samples that bring none.
         extent_cue: Config of what teaches the first refinement head, if not the WSDDN head.
+        paste: Config of what pastes the cue's objects into other images.
         proposal_sampler: Config of what picks a training step's proposals, if not all.
         half_precision: Whether neck and heads run in bfloat16 where the hardware has it, with or without ``--amp``.
     """
@@ -48,6 +49,7 @@ class TagDetector(BaseDetector):
         neck: dict | None = None,
         grouping: dict | None = None,
         extent_cue: dict | None = None,
+        paste: dict | None = None,
         proposal_sampler: dict | None = None,
         half_precision: bool = False,
         data_preprocessor: dict | None = None,
@@ -58,6 +60,7 @@ class TagDetector(BaseDetector):
         self.neck = neck and MODELS.build(neck)
         self.grouping = grouping and TASK_UTILS.build(grouping)
         self.extent_cue: Any = extent_cue and MODELS.build(extent_cue, default_args=dict(num_classes=num_classes))
+        self.paste: Any = paste and TASK_UTILS.build(paste)
         self.proposal_sampler = proposal_sampler and TASK_UTILS.build(proposal_sampler)
         self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes))
         self.postprocess = Postprocessor(**test_cfg)
@@ -70,6 +73,8 @@ class TagDetector(BaseDetector):
         super().train(mode)
         if self.backbone_is_frozen:
             self.backbone.eval()
+        if self.paste:  # checkpoints leave the sources out, so each epoch starts without, resumed or not
+            self.paste.sources.clear()
         return self
 
     def encode(self, image: Tensor, *, propose: bool = True) -> tuple[FeatureMaps, InstanceData | None]:
@@ -104,9 +109,14 @@ class TagDetector(BaseDetector):
         maps, proposals = self._inputs(image, sample)
         tags = sample.tags.to(proposals.device)
         with self._precision():
-            losses, seeds = self.extent_cue(maps, tags, sample.img_shape) if self.extent_cue else ({}, None)
+            losses, seeds, pairs = {}, None, proposals[:0]
+            if self.extent_cue:
+                losses, seeds, masks = self.extent_cue(maps, tags, sample.img_shape)
+                if self.paste:
+                    tokens, seeds, pairs = self.paste(maps[0], seeds, masks, sample.img_shape)
+                    maps, tags = [tokens], torch.cat([tags, seeds.labels]).unique()
             if self.proposal_sampler:
-                proposals = self.proposal_sampler(proposals, seeds, sample.img_shape)
+                proposals = self.proposal_sampler(proposals, seeds, pairs, sample.img_shape)
             losses |= self.roi_head.loss(self._neck(maps), proposals, tags, seeds)
         if not torch.stack(list(losses.values())).isfinite().all():
             raise UserError(

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import ndimage
 from torch import Tensor, nn
 
 from mmicl.proposals.instances import split_instances
+from mmicl.proposals.outline import snapped_box
 from mmicl.registry import MODELS
 
 from .losses import multi_hot
@@ -31,8 +31,10 @@ def _top_mean(logits: Tensor, share: float) -> Tensor:
     return logits.topk(max(1, round(share * logits.shape[1])), sorted=False).values.mean(1)
 
 
-def instance_boxes(strength: Tensor, keys: Tensor, *, temperature: float, max_cut: float, min_share: float) -> Tensor:
-    """Split a region into instances and box them.
+def instance_masks(
+    strength: Tensor, keys: Tensor, *, temperature: float, max_cut: float, min_share: float
+) -> list[np.ndarray]:
+    """Split a region into instances, and give the (H, W) mask of each.
 
     Args:
         strength: (H, W), positive inside the region and 0 outside.
@@ -40,24 +42,16 @@ def instance_boxes(strength: Tensor, keys: Tensor, *, temperature: float, max_cu
         temperature: Two cells' affinity is exp((cosine - 1) / temperature).
         max_cut: See :func:`split_instances`.
         min_share: An instance with less than this share of the strongest one's total strength is dropped.
-
-    Returns:
-        (n, 4) boxes in cells.
     """
     weights = strength.cpu().numpy()
     inside = weights > 0
     with torch.autocast(keys.device.type, enabled=False):
         keys = keys[strength.flatten() > 0].float()
         affinity = (keys @ keys.T).sub_(1).div_(temperature).exp_()
-    groups = np.zeros(weights.shape, np.int64)
-    groups[inside] = np.unique(split_instances(affinity.cpu().numpy(), max_cut), return_inverse=True)[1] + 1
-    totals = np.bincount(groups[inside] - 1, weights[inside])
-    boxes = [
-        (columns.start, rows.start, columns.stop, rows.stop)
-        for (rows, columns), total in zip(ndimage.find_objects(groups), totals)
-        if total >= min_share * totals.max()
-    ]
-    return strength.new_tensor(boxes).view(-1, 4)
+    groups = np.full(weights.shape, -1)
+    groups[inside] = split_instances(affinity.cpu().numpy(), max_cut)
+    totals = np.bincount(groups[inside], weights[inside])
+    return [groups == group for group in totals.nonzero()[0] if totals[group] >= min_share * totals.max()]
 
 
 @MODELS.register_module()
@@ -70,7 +64,8 @@ class ExtentCue(nn.Module):
         foreground_weight: Of the foreground score. All classes share it, so it holds back context that comes with
             one tag, such as water or rails.
         region_thr: Where a class's map, scaled from 0 to 1, is cut.
-        instances: Settings of :func:`instance_boxes`.
+        instances: Settings of :func:`instance_masks`.
+        outline: Settings of :func:`snapped_box`.
         ubiquitous: Classes that nearly every image has. For lack of images without them, the outermost patches of
             each image serve as their negatives.
         without_negatives: For those classes: their own ``top_share``, and an L2 ``penalty`` on their weights.
@@ -86,6 +81,7 @@ class ExtentCue(nn.Module):
         foreground_weight: float,
         region_thr: float,
         instances: dict,
+        outline: dict,
         without_negatives: dict,
         ubiquitous: Sequence[int] = (),
     ) -> None:
@@ -95,6 +91,7 @@ class ExtentCue(nn.Module):
         self.foreground_weight = foreground_weight
         self.region_thr = region_thr
         self.instances = instances
+        self.outline = outline
         self.ubiquitous = list(ubiquitous)
         self.without_negatives = without_negatives
         self.classify = nn.Linear(in_channels, num_classes)
@@ -116,8 +113,8 @@ class ExtentCue(nn.Module):
         present = multi_hot(tags, len(image_logits))
         return F.binary_cross_entropy_with_logits(image_logits, present) + extra / len(present)
 
-    def forward(self, maps: Sequence[Tensor], tags: Tensor, shape: Sequence[int]) -> tuple[dict, MinedBoxes]:
-        """The cue's own losses, and boxes for the tags in an image of this height and width."""
+    def forward(self, maps: Sequence[Tensor], tags: Tensor, shape: Sequence[int]) -> tuple[dict, MinedBoxes, Tensor]:
+        """The cue's own losses, boxes for the tags in an image of this height and width, and their (n, H, W) masks."""
         rows, columns = maps[0].shape[2:]
         tokens, keys = (values[0].flatten(1).T for values in maps[:2])
         tokens = tokens if torch.is_autocast_enabled(tokens.device.type) else tokens.float()
@@ -125,7 +122,7 @@ class ExtentCue(nn.Module):
         loss_tags = self._tag_loss(logits.unflatten(0, (rows, columns)), tags)
         if not len(tags):
             no_boxes = MinedBoxes(logits.new_empty(0, 4), tags, logits.new_empty(0))
-            return dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()), no_boxes
+            return dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()), no_boxes, tags.new_empty(0, rows, columns)
 
         with torch.no_grad():
             unit = F.normalize(tokens, dim=1)
@@ -137,9 +134,13 @@ class ExtentCue(nn.Module):
             best = classes.amax(1, keepdim=True)
             strength = _unit_range(classes + self.foreground_weight * things) * (classes == best)
             strength *= strength >= (0.9 * strength.amax(0)).clamp(max=self.region_thr)
-            boxes = [instance_boxes(each.view(rows, columns), keys, **self.instances) for each in strength.T]
+            masks = [instance_masks(each.view(rows, columns), keys, **self.instances) for each in strength.T]
 
-        labels = torch.cat([tag.expand(len(each)) for tag, each in zip(tags, boxes)])
-        stride = logits.new_tensor([shape[1] / columns, shape[0] / rows] * 2)
+        labels = torch.cat([tag.expand(len(each)) for tag, each in zip(tags, masks)])
+        stacked = np.array([mask for each in masks for mask in each], bool).reshape(-1, rows, columns)
+        colours = maps[2][0].float().contiguous().cpu().numpy()
+        boxes = logits.new_tensor([snapped_box(mask, colours, **self.outline) for mask in stacked]).view(-1, 4)
+        stride = logits.new_tensor([shape[1] / colours.shape[2], shape[0] / colours.shape[1]] * 2)
         losses = dict(loss_cue=loss_tags, loss_foreground=F.mse_loss(foreground, (best > self.region_thr).float()))
-        return losses, MinedBoxes(torch.cat(boxes) * stride, labels, logits.new_ones(len(labels)))
+        seeds = MinedBoxes(boxes * stride, labels, logits.new_ones(len(labels)))
+        return losses, seeds, torch.from_numpy(stacked).to(logits.device)

@@ -9,7 +9,9 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from mmicl.datasets.transforms import ResizeView
+from mmicl.ops.reduce import principal_directions
 from mmicl.proposals.grouping import group_regions
+from mmicl.proposals.superpixels import superpixels
 from mmicl.registry import MODELS, TASK_UTILS
 
 from .preprocessor import ImagePreprocessor
@@ -17,35 +19,46 @@ from .preprocessor import ImagePreprocessor
 
 @TASK_UTILS.register_module()
 class RegionGrouping:
-    """Proposals from a backbone's maps. See :func:`mmicl.proposals.grouping.group_regions`.
+    """Proposals from :class:`DINOv2`'s three maps. See :func:`mmicl.proposals.grouping.group_regions`.
 
     Args:
-        hierarchies: For each, the index of the backbone's map and the ``size_power`` to merge it with. The maps must
-            be of one size.
+        step: Side of a superpixel, in pixels of the colour map.
+        hierarchies: For each, its ``size_power`` and the weights of ``tokens``, ``keys`` and ``colours``.
     """
 
     def __init__(
-        self, *, hierarchies: Sequence[tuple[int, float]], pair_penalty: float, max_iou: float, max_proposals: int
+        self,
+        *,
+        step: float,
+        hierarchies: Sequence[dict],
+        pair_penalty: float,
+        slender_penalty: float,
+        max_iou: float,
+        max_proposals: int,
     ) -> None:
+        self.step = step
         self.hierarchies = hierarchies
-        self.pair_penalty = pair_penalty
-        self.max_iou = max_iou
+        self.ranking = dict(pair_penalty=pair_penalty, slender_penalty=slender_penalty, max_iou=max_iou)
         self.max_proposals = max_proposals
 
     def __call__(self, maps: Sequence[Tensor], shape: Sequence[int]) -> InstanceData:
         """Proposals in an image of this height and width, from its (1, D, H, W) maps."""
-        cells = {}
-        for level in {level for level, _ in self.hierarchies}:
-            values = maps[level][0].permute(1, 2, 0).float()
-            cells[level] = F.normalize(values - values.mean((0, 1)), dim=2).contiguous().cpu().numpy()
-        boxes, scores = group_regions(
-            [(cells[level], float(size_power)) for level, size_power in self.hierarchies],
-            pair_penalty=self.pair_penalty,
-            max_iou=self.max_iou,
-            limit=self.max_proposals,
-        )
-        rows, columns = cells[self.hierarchies[0][0]].shape[:2]
-        stride = torch.tensor([shape[1] / columns, shape[0] / rows] * 2)
+        tokens, keys, colours = (values[0].movedim(0, 2).float().cpu() for values in maps)
+        tokens = principal_directions(tokens.flatten(0, 1), keys.shape[2]).view_as(keys)
+        leaves, size = superpixels(colours.numpy(), self.step), torch.tensor(colours.shape[1::-1])
+        where = (2 * torch.from_numpy(leaves.centres) / size - 1)[None, None]
+
+        def at_leaves(cells: Tensor) -> np.ndarray:
+            sampled = F.grid_sample(cells.movedim(2, 0)[None], where, padding_mode="border", align_corners=False)
+            return F.normalize(sampled[0, :, 0].T.contiguous(), dim=1).numpy()
+
+        parts = dict(tokens=at_leaves(tokens), keys=at_leaves(keys), colours=leaves.colours)
+        hierarchies = [
+            (np.hstack([parts[name] * each[name] for name in parts if name in each]), float(each["size_power"]))
+            for each in self.hierarchies
+        ]
+        boxes, scores = group_regions(leaves, hierarchies, limit=self.max_proposals, **self.ranking)
+        stride = (torch.tensor(shape[::-1]) / size).repeat(2)
         return InstanceData(bboxes=torch.from_numpy(boxes) * stride, scores=torch.from_numpy(scores))
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
+from mmicl.ops.boxes import pairwise_iou
 from mmicl.registry import TASK_UTILS
 
 from .structures import MinedBoxes, Predictions, Representations
@@ -75,3 +76,33 @@ class MemoryAwareMiner:
         eligible = (scores > self.score_thr).scatter_(0, scores.argmax(0, keepdim=True), True)
         rows, columns = _survivors(Predictions(boxes, scores), eligible, self.nms_iou)
         return MinedBoxes(boxes[rows, columns], tags[columns], scores[rows, columns])
+
+
+@TASK_UTILS.register_module()
+class SeedWeigher:
+    """Weighs each of the extent cue's boxes by the confidence of Eq. 11, so that the heads learn less from a box that
+    looks unlike the rest of its class. The confidence is that of the best proposal near the box.
+
+    Args:
+        near_iou: Above this a proposal is near.
+        memory_share: Of the memory's confidence; the rest is the heads' score.
+        temperature: Of Eq. 10, which has none, and so gives nearly the same value for any proposal.
+        min_confidence: No box counts for less.
+        power: The weight is the confidence to this power.
+    """
+
+    def __init__(
+        self, *, near_iou: float, memory_share: float, temperature: float, min_confidence: float, power: float
+    ) -> None:
+        self.near_iou = near_iou
+        self.memory_share = memory_share
+        self.temperature = temperature
+        self.min_confidence = min_confidence
+        self.power = power
+
+    def __call__(self, seeds: MinedBoxes, proposals: Tensor, scores: Tensor, similarity: Tensor | None) -> MinedBoxes:
+        """``scores`` and ``similarity`` are (R, C + 1), and there is at least one proposal."""
+        if similarity is not None:
+            scores = scores.lerp(memory_confidence(similarity / self.temperature), self.memory_share)
+        confidence = (scores.T[seeds.labels] * (pairwise_iou(seeds.boxes, proposals) > self.near_iou)).amax(1)
+        return seeds._replace(scores=confidence.clamp(min=self.min_confidence) ** self.power)

@@ -78,6 +78,7 @@ class Refinement(nn.Module):
         regression: See :class:`RefinementHead`.
         miner: Config of what mines boxes from a head for the next.
         sampler: Config of what labels the proposals from those boxes.
+        weigher: Config of what weighs the extent cue's boxes, if they do not all count alike.
         memory: ``bank`` and ``loss`` are the configs of the memory bank and of the contrastive loss, which may be
             None; ``score_thr`` and ``nms_iou`` are those of Algorithm 1.
     """
@@ -91,6 +92,7 @@ class Refinement(nn.Module):
         regression: str | None,
         miner: dict,
         sampler: dict,
+        weigher: dict | None = None,
         memory: dict | None = None,
     ) -> None:
         super().__init__()
@@ -102,6 +104,7 @@ class Refinement(nn.Module):
         self.coder = TASK_UTILS.build(dict(type="mmdet.DeltaXYWHBBoxCoder", target_stds=(0.1, 0.1, 0.2, 0.2)))
         self.miner = TASK_UTILS.build(miner)
         self.sampler = TASK_UTILS.build(sampler)
+        self.weigher = weigher and TASK_UTILS.build(weigher)
         self.memory = self.contrastive_loss = None
         if memory:
             self.memory = MODELS.build(memory["bank"], default_args=dict(num_classes=num_classes, width=width))
@@ -125,6 +128,9 @@ class Refinement(nn.Module):
     def loss(self, features: Tensor, proposals: Tensor, tags: Tensor, teacher: Predictions | MinedBoxes) -> dict:
         similarity = self.memory.class_similarity(features) if self.memory else None
         outputs = [head(features) for head in self.heads]
+        mean_scores, mean_offsets = self._average(outputs)
+        if self.weigher and isinstance(teacher, MinedBoxes) and len(proposals):
+            teacher = self.weigher(teacher, proposals, mean_scores, similarity)
         losses = {}
         for k, (logits, offsets) in enumerate(outputs):
             if k:
@@ -143,10 +149,10 @@ class Refinement(nn.Module):
                 losses[f"loss_reg{k + 1}"] = self.loss_weights[k] * regression_loss(offsets, wanted, targets)
 
         if self.memory:
-            scores, offsets = self._average(outputs)
             classes = F.pad(tags, (0, 1), value=self.num_classes)
-            boxes = self._decode(proposals, F.pad(offsets[:, tags], (0, 0, 0, 1)))  # the background has no offsets
-            instances = mine_representations(Predictions(boxes, scores[:, classes]), classes, features, **self.reliable)
+            boxes = self._decode(proposals, F.pad(mean_offsets[:, tags], (0, 0, 0, 1)))  # the background has none
+            predictions = Predictions(boxes, mean_scores[:, classes])
+            instances = mine_representations(predictions, classes, features, **self.reliable)
             self.memory.stage(instances)
             if self.contrastive_loss:
                 losses["loss_contrastive"] = self.contrastive_loss(instances, self.memory)

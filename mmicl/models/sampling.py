@@ -110,11 +110,13 @@ class SeedProposalSampler:
         self.near_iou = near_iou
         self.near_odds = near_odds
 
-    def __call__(self, proposals: Tensor, seeds: MinedBoxes | None, shape: Sequence[int]) -> Tensor:
+    def __call__(self, proposals: Tensor, seeds: MinedBoxes | None, decoys: Tensor, shape: Sequence[int]) -> Tensor:
+        """``decoys`` are (m, 4) boxes that are known to be wrong, and are copied as the seeds are."""
         odds, copies = proposals.new_ones(len(proposals)), proposals[:0]
         if seeds is not None and len(seeds.boxes):
             odds[pairwise_iou(seeds.boxes, proposals).amax(0) > self.near_iou] = self.near_odds
-            copies = seeds.boxes[torch.randint(len(seeds.boxes), (self.jittered,))]
+            originals = torch.cat([seeds.boxes, decoys])
+            copies = originals[torch.randint(len(originals), (self.jittered,))]
             copies += torch.randn_like(copies) * self.jitter * (copies[:, 2:] - copies[:, :2]).repeat(1, 2)
             copies = copies.clamp(min=0).minimum(copies.new_tensor(shape[::-1]).repeat(2))
             copies[:, 2:] = copies[:, 2:].maximum(copies[:, :2] + 1)

@@ -1,6 +1,6 @@
-"""Bottom-up merging of a feature map's cells into a tree of regions, compiled with numba.
+"""Bottom-up merging of neighbouring regions into a tree, compiled with numba.
 
-Regions 0 .. n-1 are the cells in row-major order; each merge adds one region, so the last is the whole map.
+Regions 0 .. n-1 are the leaves; each merge adds one region, so the last is the whole image.
 """
 
 import heapq
@@ -19,22 +19,24 @@ def _merge_cost(means: np.ndarray, sizes: np.ndarray, a: int, b: int, size_power
 
 
 @numba.njit(cache=True, fastmath=True, nogil=True)
-def merge_regions(features: np.ndarray, size_power: float) -> tuple[np.ndarray, np.ndarray]:
+def merge_regions(
+    features: np.ndarray, areas: np.ndarray, touching: np.ndarray, size_power: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Merge the two most similar neighbouring regions until one is left.
 
     Args:
-        features: (H, W, D) float32.
+        features: (n, D) float32, of the leaves.
+        areas: (n,).
+        touching: (E, 2) pairs of leaves, which must connect them all.
         size_power: Exponent of Ward's size weight. 1 is Ward's method and gives regions of even size; less lets a
             small, distinct region outlast its large neighbours.
 
     Returns:
-        The (n - 1, 2) regions joined by each merge, and (E, 2) every two regions that were neighbours at some time.
+        The (n - 1, 2) regions joined by each merge, and every two regions that were neighbours at some time.
     """
-    height, width, depth = features.shape
-    n = height * width
-    means = np.empty((2 * n - 1, depth), np.float32)
-    means[:n] = features.reshape(n, depth)
-    sizes = np.ones(2 * n - 1, np.float32)
+    n, depth = features.shape
+    means, sizes = np.empty((2 * n - 1, depth), np.float32), np.empty(2 * n - 1, np.float32)
+    means[:n], sizes[:n] = features, areas
     alive = np.ones(2 * n - 1, np.bool_)
     seen_by = np.full(2 * n - 1, -1)
     neighbours = [[0][:0] for _ in range(2 * n - 1)]
@@ -47,11 +49,8 @@ def merge_regions(features: np.ndarray, size_power: float) -> tuple[np.ndarray, 
         edges.append((a, b))
         heapq.heappush(heap, (_merge_cost(means, sizes, a, b, size_power), a, b))
 
-    for cell in range(n):
-        if cell % width:
-            connect(cell - 1, cell)
-        if cell >= width:
-            connect(cell - width, cell)
+    for i in range(len(touching)):
+        connect(touching[i, 0], touching[i, 1])
 
     children = np.empty((n - 1, 2), np.int64)
     for new in range(n, 2 * n - 1):
@@ -76,13 +75,11 @@ def merge_regions(features: np.ndarray, size_power: float) -> tuple[np.ndarray, 
 
 
 @numba.njit(cache=True, nogil=True)
-def region_boxes(children: np.ndarray, width: int) -> np.ndarray:
-    """The (2n - 1, 4) x1 y1 x2 y2 box of every region, in cells."""
-    n = len(children) + 1
+def region_boxes(children: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+    """The (2n - 1, 4) x1 y1 x2 y2 box of every region, from those of the leaves."""
+    n = len(leaves)
     boxes = np.empty((2 * n - 1, 4), np.float32)
-    for cell in range(n):
-        y, x = divmod(cell, width)
-        boxes[cell, 0], boxes[cell, 1], boxes[cell, 2], boxes[cell, 3] = x, y, x + 1, y + 1
+    boxes[:n] = leaves
     for i in range(n - 1):
         a, b = children[i]
         for side in range(2):

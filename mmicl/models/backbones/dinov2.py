@@ -9,9 +9,14 @@ from torch import Tensor, nn
 
 from mmicl.cache import tensors_digest
 from mmicl.compute import fast_dtype
+from mmicl.ops.reduce import principal_directions
 from mmicl.registry import MODELS
 
 from .weights import load_weights
+
+COLOUR_PIXELS = 4  # along each side of a patch
+# From normalised red, green and blue to lightness, red - green and yellow - blue, on about Lab's scale / 100.
+OPPONENT_COLOURS = ((0.07, 0.13, 0.03), (0.25, -0.25, 0.0), (0.1, 0.1, -0.2))
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -23,25 +28,12 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(queries[None], keys[None], values[None])[0].transpose(0, 1).flatten(1)
 
 
-def principal_directions(keys: Tensor, channels: int) -> Tensor:
-    """(n, D) vectors as unit vectors of ``channels`` numbers, with nearly the cosines that they have once centred.
-
-    Two rounds of subspace iteration from a fixed start: faster than an SVD, and with no random numbers.
-    """
-    keys = keys.float() - keys.float().mean(0)
-    covariance = keys.T @ keys
-    basis = covariance[:, :: len(covariance) // channels][:, :channels]
-    for _ in range(2):
-        basis = torch.linalg.qr(covariance @ basis).Q
-    return F.normalize(keys @ basis, dim=1)
-
-
 @MODELS.register_module()
 class DINOv2(nn.Module):
     """A timm DINOv2, in bfloat16 where the hardware has it. It is never trained, and checkpoints leave it out.
 
-    Gives two maps of stride 14: the output tokens, which say what a patch is, and one block's attention keys,
-    which tell touching objects apart.
+    Gives three maps: the output tokens, which say what a patch is; one block's attention keys, which tell touching
+    objects apart; and, four times as fine, the image's colours, which say where in a patch an edge lies.
 
     Args:
         arch: timm's name of the architecture.
@@ -74,10 +66,12 @@ class DINOv2(nn.Module):
         return self
 
     @torch.no_grad()
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         with torch.autocast(images.device.type, enabled=False):
             tokens, keys = zip(*map(self._forward_image, images.to(self.vit.pos_embed.dtype)))
-        return torch.stack(tokens).permute(0, 3, 1, 2), torch.stack(keys).permute(0, 3, 1, 2)
+            size = [side * COLOUR_PIXELS for side in tokens[0].shape[:2]]
+            colours = F.adaptive_avg_pool2d(images, size).permute(0, 2, 3, 1) @ images.new_tensor(OPPONENT_COLOURS).T
+        return torch.stack(tokens).movedim(3, 1), torch.stack(keys).movedim(3, 1), colours.movedim(3, 1)
 
     def _forward_image(self, image: Tensor) -> tuple[Tensor, Tensor]:
         patches = self.vit.patch_embed(image[None])
