@@ -14,7 +14,7 @@ from tqdm import tqdm
 from mmicl import SCORE_THR
 from mmicl.evaluation.breakdown import KINDS, sort_errors
 from mmicl.models import TagDetector
-from mmicl.models.detector import Input
+from mmicl.models.backbone_owner import Input
 from mmicl.models.views import to_original
 from mmicl.ops.boxes import pairwise_iou
 from mmicl.registry import RUNNERS

@@ -15,10 +15,11 @@ model = dict(
         foreground_weight=0.7,
         region_thr=0.62,
         instances=dict(temperature=0.05, max_cut=0.002, min_share=0.2),  # a larger cut splits single objects
-        outline=dict(radius=8, spread=0.06),
+        outline=dict(radius=12, spread=0.07),
         # For classes on nearly every image; VOC has none. A smaller share finds only the face of a large animal, and
         # without the penalty the classifier learns where a patch is, not what it shows.
         without_negatives=dict(top_share=0.2, penalty=10),
+        prototype_thr=0.75,  # for small objects in few photos; VOC needs no prototype
     ),
     paste=dict(
         type="mmicl.InstancePaste", prob=0.6, kept=16, min_source=4, max_anchor=22, free_sides=(3, 12), max_covered=0.35
@@ -35,15 +36,21 @@ model = dict(
             out_channels=128,
             featmap_strides=[14],
         ),
-        embedding=dict(type="mmicl.RoIEmbedding", in_features=128 * 3 * 3, width=512),
+        embedding=dict(type="mmicl.RoIEmbedding", in_features=128 * 3 * 3 + 8, width=512),
+        geometry=True,
+        second_look=256,
         base_head=False,  # the extent cue takes its place; training it too lowered mAP
         refinement=dict(
-            loss_weights=[1, 1, 1],
+            loss_weights=[1],  # further heads, taught by the first, add nothing
             regression="shared",
             weigher=dict(
-                type="mmicl.SeedWeigher", near_iou=0.6, memory_share=0.5, temperature=0.1, min_confidence=0.02, power=0.5
+                type="mmicl.SeedWeigher",
+                near_iou=0.6,
+                memory_share=0.5,
+                temperature=0.1,
+                min_confidence=0.02,
+                power=0.5,
             ),
-            miner=dict(type="mmicl.MemoryAwareMiner", memory_weight=0.1, score_thr=0.5, nms_iou=0.1),
             sampler=dict(type="mmicl.MemoryAwareSampler", drop_share=1 / 4, near_iou=0.4, min_iou=None),
             memory=dict(
                 bank=dict(type="mmicl.MemoryBank", num_slots=5, momentum=0.9),

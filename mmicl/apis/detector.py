@@ -17,7 +17,7 @@ from mmicl.datasets.images import read_image, to_bgr
 from mmicl.engine.checkpoint import check_fit
 from mmicl.errors import UserError
 from mmicl.registry import MODELS
-from mmicl.tags.photos import fold
+from mmicl.tags.photos import class_numbers, fold
 
 from .model_file import find_model, load_model
 
@@ -66,7 +66,7 @@ class Detector:
 
     def labels_of(self, tags: Iterable[str]) -> list[int]:
         """The numbers of some classes, spelt in any case."""
-        number = {fold(name): label for label, name in enumerate(self.classes)}
+        number = class_numbers(self.classes)
         tags = [tags] if isinstance(tags, str) else list(tags)
         if unknown := [tag for tag in tags if fold(tag) not in number]:
             raise UserError(f"The model does not know {', '.join(unknown)}. It knows {', '.join(self.classes)}.")

@@ -20,7 +20,7 @@ from mmicl.engine import TagRunner
 from mmicl.errors import UserError
 from mmicl.files import write_atomically
 from mmicl.tags import PhotoFolder, TaggedPhotos, read_tags
-from mmicl.tags.photos import fold
+from mmicl.tags.photos import class_numbers, fold
 
 from .export import write_coco
 from .model_file import save_model
@@ -55,7 +55,7 @@ class _ProgressBar(Hook):
 
 def _photo_list(tagged: TaggedPhotos, classes: list[str]) -> str:
     """The annotation file of a ``TaggedImageDataset``. Only a set that was read for scoring has boxes."""
-    number = {fold(name): label for label, name in enumerate(classes)}
+    number = class_numbers(classes)
     items: list[dict] = []
     for photo, labels in tagged.labels.items():
         instances = [
@@ -66,6 +66,8 @@ def _photo_list(tagged: TaggedPhotos, classes: list[str]) -> str:
         ]
         tags = [number[key] for label in labels if (key := fold(tagged.classes[label])) in number]
         items.append(dict(img_id=len(items), img_path=str(photo.absolute()), tags=tags, instances=instances))
+        if photo in tagged.unknown:
+            items[-1]["unknown"] = tagged.unknown[photo]
     return json.dumps(dict(metainfo=dict(classes=classes), data_list=items))
 
 

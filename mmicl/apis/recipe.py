@@ -34,8 +34,9 @@ def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, s
     cfg, photos = default_config(), len(tagged.labels)
     cfg.model.num_classes = len(tagged.classes)
     cfg.model.extent_cue.ubiquitous = [
-        label for label, count in enumerate(tagged.counts()) if photos - count < UBIQUITOUS_SHARE * photos
+        label for label, count in enumerate(tagged.negatives()) if count < UBIQUITOUS_SHARE * photos
     ]
+    cfg.custom_hooks.append(dict(type="mmicl.SmallObjectHook"))
     cfg.randomness.seed = seed
 
     train_pipeline, test_pipeline = cfg.train_dataloader.dataset.pipeline, cfg.test_dataloader.dataset.pipeline

@@ -19,11 +19,11 @@ from .review import Review
 THUMBNAIL_SIDE = 200
 MAX_PICTURES = 2000  # about 15 MB
 CURVES = {
-    "Total": ("loss",),
-    "Tags": ("loss_cue",),
-    "Classes of boxes": ("loss_cls1", "loss_cls2", "loss_cls3"),
-    "Positions of boxes": ("loss_reg1", "loss_reg2", "loss_reg3"),
-    "Memory": ("loss_contrastive",),
+    "Total": "loss",
+    "Tags": "loss_cue",
+    "Classes of boxes": "loss_cls1",
+    "Positions of boxes": "loss_reg1",
+    "Memory": "loss_contrastive",
 }
 
 
@@ -35,8 +35,8 @@ def _curves(work_dir: Path) -> list[dict]:
             if "loss" in (record := json.loads(line)):
                 records[record["step"]] = record
     curves = []
-    for title, keys in CURVES.items() if records else ():
-        values = {step: sum(records[step][key] for key in keys) for step in sorted(records)}
+    for title, key in CURVES.items() if records else ():
+        values = {step: records[step][key] for step in sorted(records)}
         top, steps = max(values.values()), max(values)
         points = " ".join(f"{100 * x / steps:.1f},{100 - 100 * y / (top or 1):.1f}" for x, y in values.items())
         curves.append(dict(title=title, points=points, top=top, last=values[steps], steps=steps))

@@ -9,8 +9,8 @@ from mmicl.registry import DATASETS
 class TaggedImageDataset(BaseDetDataset):
     """Reads mmengine's own annotation format, which ``mmicl fit`` writes.
 
-    ``metainfo`` has ``classes``. Each item of ``data_list`` has ``img_id``, ``img_path``, ``tags`` (class numbers)
-    and, for scoring only, mmdet's ``instances``.
+    ``metainfo`` has ``classes``. Each item of ``data_list`` has ``img_id``, ``img_path``, ``tags`` (class numbers),
+    perhaps ``unknown`` (classes that it may or may not show) and, for scoring only, mmdet's ``instances``.
     """
 
     def get_cat_ids(self, idx: int) -> list[int]:

@@ -60,7 +60,7 @@ class ResizeView(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackTaggedInputs(PackDetInputs):
-    """Pack as mmdet does, and add ``tags``.
+    """Pack as mmdet does, and add ``tags``, and ``unknown``, ``captions`` and ``caption_features`` if there are any.
 
     Proposals go through the resizes and flips that the image went through, which mmdet's transforms record in
     ``homography_matrix``, so they need no ``ProposalBroadcaster``.
@@ -78,6 +78,11 @@ class PackTaggedInputs(PackDetInputs):
         packed = super().transform(results)
         sample = packed["data_samples"]
         sample.tags = torch.tensor(results.get("tags", []), dtype=torch.long)
+        if "unknown" in results:
+            sample.unknown = torch.tensor(results["unknown"], dtype=torch.long)
+        for name in ("captions", "caption_features"):
+            if name in results:
+                setattr(sample, name, results[name])
         if features is not None:
             packed["inputs"] = (
                 features.flip(MIRRORED_DIMS[results["flip_direction"]]) if results.get("flip") else features

@@ -5,6 +5,7 @@ from .devices import AmpOptimWrapper, MMDistributedDataParallel, TotalBatchHook
 from .feature_cache import FeatureCacheHook
 from .hooks import EpochSeedHook, ICLMemoryHook
 from .runner import TagRunner
+from .small_objects import SmallObjectHook
 
 __all__ = [
     "AmpOptimWrapper",
@@ -13,6 +14,7 @@ __all__ = [
     "FeatureCacheHook",
     "ICLMemoryHook",
     "MMDistributedDataParallel",
+    "SmallObjectHook",
     "TagRunner",
     "TotalBatchHook",
 ]

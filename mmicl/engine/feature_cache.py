@@ -89,14 +89,14 @@ class _Encoder:
         return int(pixels * sum(values.nbytes for values in self.probe.maps) / 448**2 + boxes * 5 * 4)
 
 
-def _leaves(dataset: Dataset) -> Iterator[BaseDataset]:
+def leaves(dataset: Dataset) -> Iterator[BaseDataset]:
     """The data sets inside any ``RepeatDataset`` or ``ConcatDataset``."""
     inner = getattr(dataset, "datasets", None) or [getattr(dataset, "dataset", None)]
     if inner[0] is None:
         yield dataset
     else:
         for each in inner:
-            yield from _leaves(each)
+            yield from leaves(each)
 
 
 def _cacheable_resize(transforms: Sequence[BaseTransform]) -> ResizeView | None:
@@ -128,7 +128,7 @@ class FeatureCacheHook(Hook):
 
     def _prepare(self, runner: Runner, dataset: Dataset) -> None:
         detector = bare_model(runner)
-        for leaf in _leaves(dataset):
+        for leaf in leaves(dataset):
             if leaf in self._prepared:
                 continue
             self._prepared.append(leaf)

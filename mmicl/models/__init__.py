@@ -5,6 +5,7 @@ class, L length of a proposal's feature vector, D channels, H x W cells of a fea
 """
 
 from .backbones import DilatedVGG16, DINOv2
+from .brivl import BriVL, InBatchNegatives, QueuedNegatives, TextEncoder
 from .detector import TagDetector
 from .extent_cue import ExtentCue
 from .grouping import RegionGrouping, RegionProposer
@@ -22,11 +23,13 @@ from .sampling import IoUSampler, MemoryAwareSampler, SeedProposalSampler
 from .tta import ProposalAveragingTTA
 
 __all__ = [
+    "BriVL",
     "DINOv2",
     "DilatedVGG16",
     "ExtentCue",
     "GreedyNMS",
     "ImagePreprocessor",
+    "InBatchNegatives",
     "InstanceContrastiveLoss",
     "InstancePaste",
     "IoUSampler",
@@ -36,6 +39,7 @@ __all__ = [
     "MemoryAwareSampler",
     "MemoryBank",
     "ProposalAveragingTTA",
+    "QueuedNegatives",
     "RefinementHead",
     "RefinementRoIHead",
     "RegionGrouping",
@@ -46,6 +50,7 @@ __all__ = [
     "SeedWeigher",
     "SoftNMS",
     "TagDetector",
+    "TextEncoder",
     "TopBoxMiner",
     "WSDDNHead",
 ]

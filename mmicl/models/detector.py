@@ -14,88 +14,56 @@ from mmicl.compute import fast_autocast
 from mmicl.errors import UserError
 from mmicl.registry import MODELS, TASK_UTILS
 
+from .backbone_owner import BackboneOwner, Input
 from .postprocess import Postprocessor
-from .structures import FeatureMaps, MinedBoxes, Predictions
+from .structures import MinedBoxes, Predictions
 from .views import to_original, to_view
-
-# One image: normalised and (1, 3, H, W), or what the frozen backbone made of it.
-Input = Tensor | FeatureMaps
 
 
 @MODELS.register_module()
-class TagDetector(BaseDetector):
-    """Learns from each data sample's ``tags``, and never reads its boxes. A batch is a list of unpadded images.
+class TagDetector(BackboneOwner, BaseDetector):
+    """Learns from each data sample's ``tags``, and never reads its boxes.
 
     Args:
         num_classes: C.
-        backbone: Config of any mmdet backbone. If none of its parameters is trained, its features can be cached.
         roi_head: Config of the heads.
         test_cfg: Arguments of :class:`Postprocessor`.
         neck: Config of any mmdet neck.
-        grouping: Config of what makes proposals from the backbone's maps, for samples that bring none.
         extent_cue: Config of what teaches the first refinement head, if not the WSDDN head.
         paste: Config of what pastes the cue's objects into other images.
         proposal_sampler: Config of what picks a training step's proposals, if not all.
         half_precision: Whether neck and heads run in bfloat16 where the hardware has it, with or without ``--amp``.
+        kwargs: Those of :class:`BackboneOwner`.
     """
 
     def __init__(
         self,
         *,
         num_classes: int,
-        backbone: dict,
         roi_head: dict,
         test_cfg: dict,
         neck: dict | None = None,
-        grouping: dict | None = None,
         extent_cue: dict | None = None,
         paste: dict | None = None,
         proposal_sampler: dict | None = None,
         half_precision: bool = False,
-        data_preprocessor: dict | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(data_preprocessor=data_preprocessor or dict(type="mmicl.ImagePreprocessor"))
+        super().__init__(**kwargs)
         self.num_classes = num_classes
-        self.backbone = MODELS.build(backbone)
         self.neck = neck and MODELS.build(neck)
-        self.grouping = grouping and TASK_UTILS.build(grouping)
         self.extent_cue: Any = extent_cue and MODELS.build(extent_cue, default_args=dict(num_classes=num_classes))
         self.paste: Any = paste and TASK_UTILS.build(paste)
         self.proposal_sampler = proposal_sampler and TASK_UTILS.build(proposal_sampler)
         self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes))
         self.postprocess = Postprocessor(**test_cfg)
         self.half_precision = half_precision
-        self.backbone_is_frozen = not any(parameter.requires_grad for parameter in self.backbone.parameters())
-        if self.backbone_is_frozen:
-            self.backbone.eval()
 
     def train(self, mode: bool = True) -> "TagDetector":
         super().train(mode)
-        if self.backbone_is_frozen:
-            self.backbone.eval()
         if self.paste:  # checkpoints leave the sources out, so each epoch starts without, resumed or not
             self.paste.sources.clear()
         return self
-
-    def encode(self, image: Tensor, *, propose: bool = True) -> tuple[FeatureMaps, InstanceData | None]:
-        """What can be cached of an image: the backbone's maps and the built-in proposals, if there is a grouping."""
-        maps = tuple(self.backbone(image))
-        if self.backbone_is_frozen:  # as the cache stores them, so that it changes no result
-            maps = tuple(values.bfloat16() for values in maps)
-        return FeatureMaps(maps), self.grouping(maps, image.shape[2:]) if propose and self.grouping else None
-
-    def _inputs(self, image: Input, sample: DetDataSample) -> tuple[Sequence[Tensor], Tensor]:
-        """The backbone's maps and the proposals, which the sample then holds."""
-        if isinstance(image, Tensor):
-            image, proposals = self.encode(image, propose="proposals" not in sample)
-            if proposals is not None:
-                sample.proposals = proposals
-        if "proposals" not in sample:
-            raise UserError(
-                "The detector has no proposals. Give it a `grouping`, or put mmicl.ComputeProposals or "
-                "mmicl.LoadMCGProposals into the pipeline."
-            )
-        return image.maps, sample.proposals.bboxes.to(image.maps[0].device)
 
     def _precision(self) -> AbstractContextManager:
         return fast_autocast(self.data_preprocessor.device) if self.half_precision else nullcontext()
@@ -108,16 +76,17 @@ class TagDetector(BaseDetector):
     def _image_losses(self, image: Input, sample: DetDataSample) -> dict[str, Tensor]:
         maps, proposals = self._inputs(image, sample)
         tags = sample.tags.to(proposals.device)
+        unknown = sample.unknown.to(proposals.device) if "unknown" in sample else None
         with self._precision():
             losses, seeds, pairs = {}, None, proposals[:0]
             if self.extent_cue:
-                losses, seeds, masks = self.extent_cue(maps, tags, sample.img_shape)
+                losses, seeds, masks = self.extent_cue(maps, tags, sample.img_shape, unknown)
                 if self.paste:
                     tokens, seeds, pairs = self.paste(maps[0], seeds, masks, sample.img_shape)
                     maps, tags = [tokens], torch.cat([tags, seeds.labels]).unique()
             if self.proposal_sampler:
                 proposals = self.proposal_sampler(proposals, seeds, pairs, sample.img_shape)
-            losses |= self.roi_head.loss(self._neck(maps), proposals, tags, seeds)
+            losses |= self.roi_head.loss(self._neck(maps), proposals, tags, seeds, unknown)
         if not torch.stack(list(losses.values())).isfinite().all():
             raise UserError(
                 f"The loss is not finite on {sample.get('img_path')}. Training stopped, and the last checkpoint is "
@@ -142,14 +111,14 @@ class TagDetector(BaseDetector):
 
     def mine_seeds(self, image: Input, sample: DetDataSample) -> MinedBoxes:
         """The boxes that the extent cue would teach for the sample's tags, in the view's coordinates."""
-        maps, _ = self._inputs(image, sample)
+        maps = self.maps(image, sample)
         with self._precision():
             return self.extent_cue(maps, sample.tags.to(maps[0].device), sample.img_shape)[1]
 
     def embed_boxes(self, image: Input, sample: DetDataSample, boxes: Tensor) -> Tensor:
         """The (n, L) feature vectors of (n, 4) boxes in the original image."""
         with self._precision():
-            return self.roi_head.embed(self._neck(self._inputs(image, sample)[0]), to_view(boxes, sample))
+            return self.roi_head.embed(self._neck(self.maps(image, sample)), to_view(boxes, sample))
 
     def predict(
         self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]

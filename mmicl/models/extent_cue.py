@@ -69,7 +69,11 @@ class ExtentCue(nn.Module):
         ubiquitous: Classes that nearly every image has. For lack of images without them, the outermost patches of
             each image serve as their negatives.
         without_negatives: For those classes: their own ``top_share``, and an L2 ``penalty`` on their weights.
+        prototype_thr: ``region_thr`` for a class that ``SmallObjectHook`` gave a prototype. Its map is the likeness to
+            that, and is not smoothed, which would wash a few patches out.
     """
+
+    prototypes: Tensor  # (C, D), zero for most classes
 
     def __init__(
         self,
@@ -83,6 +87,7 @@ class ExtentCue(nn.Module):
         instances: dict,
         outline: dict,
         without_negatives: dict,
+        prototype_thr: float,
         ubiquitous: Sequence[int] = (),
     ) -> None:
         super().__init__()
@@ -94,13 +99,15 @@ class ExtentCue(nn.Module):
         self.outline = outline
         self.ubiquitous = list(ubiquitous)
         self.without_negatives = without_negatives
+        self.prototype_thr = prototype_thr
+        self.register_buffer("prototypes", torch.zeros(num_classes, in_channels))
         self.classify = nn.Linear(in_channels, num_classes)
         self.foreground = nn.Linear(in_channels, 1)
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
         nn.init.constant_(self.classify.bias, -np.log(num_classes))
 
-    def _tag_loss(self, logits: Tensor, tags: Tensor) -> Tensor:
+    def _tag_loss(self, logits: Tensor, tags: Tensor, unknown: Tensor | None) -> Tensor:
         """From the (H, W, C) logits of the patches."""
         image_logits, extra = _top_mean(logits, self.top_share), logits.new_zeros(())
         if classes := self.ubiquitous:
@@ -111,18 +118,25 @@ class ExtentCue(nn.Module):
                 F.softplus(rim).sum() + self.without_negatives["penalty"] * self.classify.weight[classes].square().sum()
             )
         present = multi_hot(tags, len(image_logits))
-        return F.binary_cross_entropy_with_logits(image_logits, present) + extra / len(present)
+        known = None if unknown is None else 1 - multi_hot(unknown, len(present))
+        return F.binary_cross_entropy_with_logits(image_logits, present, known) + extra / len(present)
 
-    def forward(self, maps: Sequence[Tensor], tags: Tensor, shape: Sequence[int]) -> tuple[dict, MinedBoxes, Tensor]:
+    def forward(
+        self, maps: Sequence[Tensor], tags: Tensor, shape: Sequence[int], unknown: Tensor | None = None
+    ) -> tuple[dict, MinedBoxes, Tensor]:
         """The cue's own losses, boxes for the tags in an image of this height and width, and their (n, H, W) masks."""
         rows, columns = maps[0].shape[2:]
         tokens, keys = (values[0].flatten(1).T for values in maps[:2])
         tokens = tokens if torch.is_autocast_enabled(tokens.device.type) else tokens.float()
         logits, foreground = self.classify(tokens).float(), self.foreground(tokens).float()
-        loss_tags = self._tag_loss(logits.unflatten(0, (rows, columns)), tags)
+        loss_tags = self._tag_loss(logits.unflatten(0, (rows, columns)), tags, unknown)
         if not len(tags):
             no_boxes = MinedBoxes(logits.new_empty(0, 4), tags, logits.new_empty(0))
-            return dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()), no_boxes, tags.new_empty(0, rows, columns)
+            return (
+                dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()),
+                no_boxes,
+                tags.new_empty(0, rows, columns),
+            )
 
         with torch.no_grad():
             unit = F.normalize(tokens, dim=1)
@@ -131,9 +145,14 @@ class ExtentCue(nn.Module):
             tagged = logits[:, tags] - logits[:, tags].mean(0)
             smoothed = (affinity @ torch.cat([tagged, foreground], 1)).float()
             classes, things = _unit_range(smoothed[:, :-1]), smoothed[:, -1:].clamp(0, 0.7)
+            small = self.prototypes[tags].any(1)
+            if self.prototypes.any():
+                classes = classes.where(~small, _unit_range((tokens @ self.prototypes[tags].T).float()))
             best = classes.amax(1, keepdim=True)
-            strength = _unit_range(classes + self.foreground_weight * things) * (classes == best)
-            strength *= strength >= (0.9 * strength.amax(0)).clamp(max=self.region_thr)
+            strength = _unit_range(classes + self.foreground_weight * things * ~small) * (classes == best)
+            strength *= strength >= (0.9 * strength.amax(0)).clamp(
+                max=torch.where(small, self.prototype_thr, self.region_thr)
+            )
             masks = [instance_masks(each.view(rows, columns), keys, **self.instances) for each in strength.T]
 
         labels = torch.cat([tag.expand(len(each)) for tag, each in zip(tags, masks)])

@@ -15,16 +15,24 @@ def multi_hot(tags: Tensor, num_classes: int) -> Tensor:
     return torch.zeros(num_classes, device=tags.device).index_fill_(0, tags, 1)
 
 
-def image_loss(scores: Tensor, tags: Tensor) -> Tensor:
+def image_loss(scores: Tensor, tags: Tensor, unknown: Tensor | None = None) -> Tensor:
     """Eq. 2: binary cross entropy of the (R, C) scores' sums over the proposals, summed over the classes."""
     image_scores = scores.sum(0).clamp(1e-6, 1 - 1e-6)
     present = multi_hot(tags, len(image_scores))
-    return -(present * image_scores.log() + (1 - present) * (1 - image_scores).log()).sum()
+    absent = 1 - multi_hot(tags if unknown is None else torch.cat([tags, unknown]), len(image_scores))
+    return -(present * image_scores.log() + absent * (1 - image_scores).log()).sum()
 
 
-def refinement_loss(logits: Tensor, targets: Targets) -> Tensor:
-    """Eq. 3: weighted cross entropy of the (R, C + 1) logits, averaged over the sampled proposals."""
-    return _weighted_mean(F.cross_entropy(logits, targets.labels, reduction="none"), targets)
+def refinement_loss(logits: Tensor, targets: Targets, unknown: Tensor | None = None) -> Tensor:
+    """Eq. 3: weighted cross entropy of the (R, C + 1) logits, averaged over the sampled proposals.
+
+    Where the background is wanted, one of the image's ``unknown`` classes is as good an answer.
+    """
+    losses = F.cross_entropy(logits, targets.labels, reduction="none")
+    if unknown is not None:
+        allowed = logits.log_softmax(1)[:, F.pad(unknown, (0, 1), value=-1)]
+        losses = losses.where(targets.labels < logits.shape[1] - 1, -allowed.logsumexp(1))
+    return _weighted_mean(losses, targets)
 
 
 def regression_loss(offsets: Tensor, wanted: Tensor, targets: Targets) -> Tensor:
@@ -42,10 +50,10 @@ def _weighted_mean(losses: Tensor, targets: Targets) -> Tensor:
     return (losses * (targets.weights * targets.sampled)).sum() / targets.sampled.sum().clamp(min=1)
 
 
-def info_nce(positive: Tensor, negatives: Tensor, temperature: float) -> Tensor:
-    """(n,) InfoNCE losses from (n,) positive and (n, m) negative similarities. Mask a negative with -inf."""
-    logits = torch.cat([positive[:, None], negatives], 1) / temperature
-    return -logits.log_softmax(1)[:, 0]
+def info_nce(positives: Tensor, negatives: Tensor, temperature: float) -> Tensor:
+    """The InfoNCE loss of each of (n, k) positive similarities, against its row of (n, m). Mask with -inf."""
+    against = (negatives / temperature).clamp(min=-1e4).logsumexp(1, keepdim=True)  # finite, for the gradient's sake
+    return F.softplus(against - positives / temperature)
 
 
 @MODELS.register_module()
@@ -65,5 +73,5 @@ class InstanceContrastiveLoss(nn.Module):
         own = F.one_hot(instances.labels, similarity.shape[1]).bool()[:, :, None]
         known = memory.filled[instances.labels] > 0
         positive = similarity.masked_fill(~own, -torch.inf).flatten(1).amax(1).where(known, 0)
-        losses = info_nce(positive, similarity.masked_fill(own, -torch.inf).flatten(1), self.temperature)
+        losses = info_nce(positive[:, None], similarity.masked_fill(own, -torch.inf).flatten(1), self.temperature)[:, 0]
         return self.loss_weight * (losses * instances.scores * known).sum() / max(len(losses), 1)

@@ -10,6 +10,11 @@ from mmicl.registry import MODELS
 from .structures import Representations
 
 
+def blend_(old: Tensor, new: Tensor, momentum: Tensor | float) -> None:
+    """A momentum update, in place: Eq. 8, and how BriVL's slow towers move."""
+    old.lerp_(new, 1 - momentum)
+
+
 @MODELS.register_module()
 class MemoryBank(nn.Module):
     """N vectors for each class and for the background, saved with the model. ``ICLMemoryHook`` updates them.
@@ -74,6 +79,6 @@ class MemoryBank(nn.Module):
         # Eq. 8 unrolled: each later instance of the same slot multiplies what came before by r once more.
         later = (slot[:, None] == slot).triu(1).sum(1)
         chosen = F.one_hot(slot, self.filled.numel() * num_slots).T.float()
-        table = self.slots.flatten(0, 1)
-        table.mul_(self.momentum ** chosen.sum(1, keepdim=True))
-        table.addmm_(chosen * (1 - self.momentum) * self.momentum**later, values)
+        shares = chosen * self.momentum**later
+        means = shares @ values / shares.sum(1, keepdim=True).clamp(min=1e-12)
+        blend_(self.slots.flatten(0, 1), means, self.momentum ** chosen.sum(1, keepdim=True))

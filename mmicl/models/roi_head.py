@@ -1,12 +1,14 @@
 """WSDDN, OICR and ICL: one RoI head, with different parts in its config."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
+from mmicl.ops.boxes import box_geometry
 from mmicl.registry import MODELS, TASK_UTILS
 
 from .heads import RefinementHead, WSDDNHead
@@ -25,6 +27,9 @@ class RefinementRoIHead(BaseModule):
         embedding: Config of the layers that give F_V.
         refinement: Arguments of :class:`Refinement`. None leaves WSDDN.
         base_head: False leaves the WSDDN head out, for a detector whose extent cue takes its place.
+        geometry: Whether the embedding also gets :func:`box_geometry`, 8 more numbers.
+        second_look: At test time this many of the best boxes are pooled again, where the regressor put them. Their
+            score is the geometric mean of both looks.
     """
 
     def __init__(
@@ -35,9 +40,13 @@ class RefinementRoIHead(BaseModule):
         embedding: dict,
         refinement: dict | None = None,
         base_head: bool = True,
+        geometry: bool = False,
+        second_look: int = 0,
     ) -> None:
         super().__init__()
         self.num_classes = num_classes
+        self.geometry = geometry
+        self.second_look = second_look
         self.extractor = MODELS.build(extractor)
         self.embedding = MODELS.build(embedding)
         self.base_head = WSDDNHead(in_features=self.embedding.width, num_classes=num_classes) if base_head else None
@@ -45,29 +54,49 @@ class RefinementRoIHead(BaseModule):
 
     def embed(self, maps: Sequence[Tensor], proposals: Tensor) -> Tensor:
         """F_V, (R, L)."""
-        return self.embedding(self.extractor(maps, F.pad(proposals, (1, 0))))
+        pooled = self.extractor(maps, F.pad(proposals, (1, 0)))
+        if self.geometry:
+            geometry = box_geometry(proposals / self.extractor.featmap_strides[0], *maps[0].shape[2:])
+            pooled = torch.cat([pooled.movedim(1, 3).flatten(1), geometry], 1)
+        return self.embedding(pooled)
 
     def _base_predictions(self, features: Tensor, proposals: Tensor) -> Predictions:
         if self.base_head is None:
             raise ValueError("Without its base head, the detector needs refinement heads and an extent cue")
         return Predictions(proposals[:, None].expand(-1, self.num_classes, -1), self.base_head(features))
 
-    def loss(self, maps: Sequence[Tensor], proposals: Tensor, tags: Tensor, seeds: MinedBoxes | None) -> dict:
-        """Losses from (R, 4) proposals and (T,) tags. ``seeds`` teach the first refinement head in WSDDN's place."""
+    def loss(
+        self, maps: Sequence[Tensor], proposals: Tensor, tags: Tensor, seeds: MinedBoxes | None, unknown: Tensor | None
+    ) -> dict:
+        """Losses from (R, 4) proposals and (T,) tags. ``seeds`` teach the first refinement head in WSDDN's place.
+
+        Nothing is taught about the ``unknown`` classes, which the image may or may not show.
+        """
         features = self.embed(maps, proposals)
         losses = {}
         teacher: Predictions | MinedBoxes | None = seeds
         if self.base_head or teacher is None:
             base = self._base_predictions(features, proposals)
-            losses["loss_image"] = image_loss(base.scores, tags)
+            losses["loss_image"] = image_loss(base.scores, tags, unknown)
             teacher = teacher or Predictions(base.boxes[:, tags], base.scores.detach()[:, tags])
         if self.refinement:
-            losses |= self.refinement.loss(features, proposals, tags, teacher)
+            losses |= self.refinement.loss(features, proposals, tags, teacher, unknown)
         return losses
 
-    def predict(self, maps: Sequence[Tensor], proposals: Tensor) -> Predictions:
+    def _look(self, maps: Sequence[Tensor], proposals: Tensor) -> Predictions:
         features = self.embed(maps, proposals)
         return (self.refinement.predict if self.refinement else self._base_predictions)(features, proposals)
+
+    def predict(self, maps: Sequence[Tensor], proposals: Tensor) -> Predictions:
+        boxes, scores = self._look(maps, proposals)
+        if self.second_look and len(proposals):
+            best, labels = scores.max(1)
+            rows = best.topk(min(self.second_look, len(best))).indices
+            size = proposals.new_tensor(maps[0].shape[:1:-1]).repeat(2) * self.extractor.featmap_strides[0]
+            again = self._look(maps, boxes[rows, labels[rows]].clamp(min=0).minimum(size))
+            boxes = boxes.index_copy(0, rows, again.boxes)
+            scores = scores.index_copy(0, rows, (scores[rows] * again.scores).sqrt())
+        return Predictions(boxes, scores)
 
 
 class Refinement(nn.Module):
@@ -76,7 +105,7 @@ class Refinement(nn.Module):
     Args:
         loss_weights: One for each head, so there are K.
         regression: See :class:`RefinementHead`.
-        miner: Config of what mines boxes from a head for the next.
+        miner: Config of what mines boxes from a head for the next, if there are several or no extent cue.
         sampler: Config of what labels the proposals from those boxes.
         weigher: Config of what weighs the extent cue's boxes, if they do not all count alike.
         memory: ``bank`` and ``loss`` are the configs of the memory bank and of the contrastive loss, which may be
@@ -90,8 +119,8 @@ class Refinement(nn.Module):
         num_classes: int,
         loss_weights: Sequence[float],
         regression: str | None,
-        miner: dict,
         sampler: dict,
+        miner: dict | None = None,
         weigher: dict | None = None,
         memory: dict | None = None,
     ) -> None:
@@ -102,7 +131,7 @@ class Refinement(nn.Module):
             RefinementHead(in_features=width, num_classes=num_classes, regression=regression) for _ in loss_weights
         )
         self.coder = TASK_UTILS.build(dict(type="mmdet.DeltaXYWHBBoxCoder", target_stds=(0.1, 0.1, 0.2, 0.2)))
-        self.miner = TASK_UTILS.build(miner)
+        self.miner: Any = miner and TASK_UTILS.build(miner)
         self.sampler = TASK_UTILS.build(sampler)
         self.weigher = weigher and TASK_UTILS.build(weigher)
         self.memory = self.contrastive_loss = None
@@ -125,7 +154,14 @@ class Refinement(nn.Module):
         scores, offsets = self._average([head(features) for head in self.heads])
         return Predictions(self._decode(proposals, offsets), scores[:, :-1])
 
-    def loss(self, features: Tensor, proposals: Tensor, tags: Tensor, teacher: Predictions | MinedBoxes) -> dict:
+    def loss(
+        self,
+        features: Tensor,
+        proposals: Tensor,
+        tags: Tensor,
+        teacher: Predictions | MinedBoxes,
+        unknown: Tensor | None,
+    ) -> dict:
         similarity = self.memory.class_similarity(features) if self.memory else None
         outputs = [head(features) for head in self.heads]
         mean_scores, mean_offsets = self._average(outputs)
@@ -143,7 +179,7 @@ class Refinement(nn.Module):
             else:
                 mined = teacher if isinstance(teacher, MinedBoxes) else self.miner(teacher, tags, similarity)
             targets = self.sampler(proposals, mined, similarity, background=self.num_classes)
-            losses[f"loss_cls{k + 1}"] = self.loss_weights[k] * refinement_loss(logits, targets)
+            losses[f"loss_cls{k + 1}"] = self.loss_weights[k] * refinement_loss(logits, targets, unknown)
             if self.heads[k].regress:
                 wanted = self.coder.encode(proposals, targets.boxes)
                 losses[f"loss_reg{k + 1}"] = self.loss_weights[k] * regression_loss(offsets, wanted, targets)

@@ -9,8 +9,8 @@ from mmicl.files import file_digest
 
 from .annotations import is_voc_split, read_coco, read_voc
 from .entries import Box, Entry
-from .photos import PhotoFolder, fold, tidy
-from .tables import read_table
+from .photos import PhotoFolder, class_numbers, fold, tidy
+from .tag_tables import read_table
 
 MAX_CLASSES = 1000
 UNTAGGED_FOLDERS = ("none", "negative", "negatives", "background")
@@ -25,16 +25,25 @@ class TaggedPhotos:
     boxes: dict[Path, list[Box]]
     problems: list[str]  # names that match no photo, or several
     skipped: dict[str, list[str]] = field(default_factory=dict)  # by reason
+    unknown: dict[Path, list[int]] = field(default_factory=dict)  # classes that a photo may or may not show
+
+    def _counts(self, labels: dict[Path, list[int]]) -> list[int]:
+        counts = Counter(label for each in labels.values() for label in each)
+        return [counts[label] for label in range(len(self.classes))]
+
+    def negatives(self) -> list[int]:
+        """For each class, how many photos are known not to show it."""
+        return [len(self.labels) - a - b for a, b in zip(self.counts(), self._counts(self.unknown))]
 
     def counts(self) -> list[int]:
         """How many photos each class is on."""
-        counts = Counter(label for labels in self.labels.values() for label in labels)
-        return [counts[label] for label in range(len(self.classes))]
+        return self._counts(self.labels)
 
     def summary(self) -> str:
         negatives = sum(not labels for labels in self.labels.values())
         lines = [f"Photos: {len(self.labels)}, of which {negatives} have no tag", f"Classes: {len(self.classes)}"]
-        lines += [f"  {count:>6}  {name}" for name, count in zip(self.classes, self.counts())]
+        for name, count, doubts in zip(self.classes, self.counts(), self._counts(self.unknown)):
+            lines.append(f"  {count:>6}  {name}" + f" (unknown on {doubts})" * bool(doubts))
         lines += [f"Skipped, {why}: {len(what)}{bullet_list(what, 5)}" for why, what in self.skipped.items() if what]
         return "\n".join(lines)
 
@@ -86,24 +95,22 @@ def read_tags(photos: PhotoFolder, source: Path | None, *, with_boxes: bool = Fa
         entries, titles = read_table(source, photos)
 
     classes = _class_names(entries)
-    number = {fold(name): label for label, name in enumerate(classes)}
+    number = class_numbers(classes)
+    found, problems = photos.resolve(entry.name for entry in entries)
     labels: dict[Path, set[int]] = defaultdict(set)
+    unknown: dict[Path, set[int]] = defaultdict(set)
     boxes: dict[Path, list[Box]] = defaultdict(list)
-    problems = {}
     for entry in entries:
-        found = photos.matches(entry.name)
-        if len(found) == 1:
-            labels[found[0]].update(number[fold(tag)] for tag in entry.tags)
-            boxes[found[0]] += entry.boxes
-        else:
-            problems[entry.name] = (
-                f"could be {' or '.join(map(photos.name, found[:3]))}" if found else f"not found in {photos.root}"
-            )
+        if photo := found.get(entry.name):
+            labels[photo].update(number[fold(tag)] for tag in entry.tags)
+            unknown[photo].update(number[fold(tag)] for tag in entry.unknown if fold(tag) in number)
+            boxes[photo] += entry.boxes
     unlisted = [photos.name(photo) for photo in photos.photos if photo not in labels]
     return TaggedPhotos(
         classes,
         {photo: sorted(labels[photo]) for photo in sorted(labels)},
         dict(boxes),
-        [f"{name}: {cause}" for name, cause in problems.items()],
+        problems,
         {"not in the tags file" if source else "not in a sub-folder": unlisted, "above the table": titles},
+        {photo: sorted(doubts) for photo in labels if (doubts := unknown[photo] - labels[photo])},
     )

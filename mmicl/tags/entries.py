@@ -22,6 +22,7 @@ class Entry:
     name: str
     tags: list[str]
     boxes: list[Box] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)  # classes that the photo may or may not show
 
 
 def read_text(path: Path, max_megabytes: int) -> str:

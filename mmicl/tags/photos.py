@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from mmicl.errors import UserError
@@ -84,3 +85,21 @@ class PhotoFolder:
                 found.append(((exact, whole), photo))
         best = max((rank for rank, _ in found), default=None)
         return [photo for rank, photo in found if rank == best]
+
+    def resolve(self, names: Iterable[str]) -> tuple[dict[str, Path], list[str]]:
+        """The photo of each name that means exactly one, and what is wrong with the other names."""
+        found, problems = {}, []
+        for name in dict.fromkeys(names):
+            photos = self.matches(name)
+            if len(photos) == 1:
+                found[name] = photos[0]
+            elif photos:
+                problems.append(f"{name}: could be {' or '.join(map(self.name, photos[:3]))}")
+            else:
+                problems.append(f"{name}: not found in {self.root}")
+        return found, problems
+
+
+def class_numbers(classes: Iterable[str]) -> dict[str, int]:
+    """Each class's label, by its folded name."""
+    return {fold(name): label for label, name in enumerate(classes)}

@@ -1,0 +1,4 @@
+# The default recipe without MIM's confidence: all of the cue's boxes count alike.
+_base_ = "./icl_dinov2-s_voc07-train.py"
+
+model = dict(roi_head=dict(refinement=dict(weigher=None)))

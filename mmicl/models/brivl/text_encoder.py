@@ -1,0 +1,74 @@
+"""A pretrained text encoder from the Hugging Face Hub."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmicl.cache import weights_digest
+from mmicl.errors import UserError
+from mmicl.registry import MODELS
+
+from .sets import Sets
+
+
+def _load(source: str) -> tuple[Any, Any]:
+    try:
+        import transformers
+    except ImportError:
+        raise UserError("Captions and search need the text extra. Install it: pip install 'mmicl[text]'") from None
+    transformers.logging.disable_progress_bar()
+    name, _, revision = (source, "", "") if Path(source).is_dir() else source.partition("@")
+    options = dict(revision=revision or None, trust_remote_code=False)
+    try:
+        return (
+            transformers.AutoTokenizer.from_pretrained(name, **options),
+            transformers.AutoModel.from_pretrained(name, use_safetensors=True, **options),
+        )
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot get the text encoder {source}: {str(error).partition(chr(10))[0]}\nThe first run needs to reach "
+            "huggingface.co. Without that, set `weights` in the config to a folder with a copy."
+        ) from error
+
+
+@MODELS.register_module()
+class TextEncoder(nn.Module):
+    """From texts to a vector for each of their tokens.
+
+    Args:
+        weights: ``owner/name@commit`` on the Hub, or a folder. It must have safetensors weights.
+        layers: Whose outputs are joined; 0 is the word embeddings and -1 the last.
+        max_tokens: A longer text is cut.
+        frozen: A frozen encoder's outputs are cached, and checkpoints leave it out.
+    """
+
+    bert: Any
+    fingerprint: Tensor
+
+    def __init__(self, *, weights: str, layers: Sequence[int], max_tokens: int, frozen: bool = True) -> None:
+        super().__init__()
+        self.tokenizer, bert = _load(weights)
+        bert.pooler = None
+        self.layers, self.max_tokens, self.frozen = layers, max_tokens, frozen
+        self.out_features = len(layers) * bert.config.hidden_size
+        self.register_buffer("fingerprint", torch.tensor(list(bytes.fromhex(weights_digest(bert)))), persistent=False)
+        if frozen:  # not a submodule, as with DINOv2
+            self.__dict__["bert"] = bert.requires_grad_(False).eval()
+        else:
+            self.bert = bert
+
+    def hidden_states(self, texts: Sequence[str]) -> tuple[Sequence[Tensor], Tensor]:
+        """Each layer's (n, tokens, D) output, and the (n, tokens) mask of what is not padding."""
+        batch = self.tokenizer(
+            list(texts), padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
+        ).to(self.fingerprint.device)
+        states = self.bert.to(self.fingerprint.device)(**batch, output_hidden_states=True).hidden_states
+        return states, batch["attention_mask"].bool()
+
+    def forward(self, texts: Sequence[str]) -> Sets:
+        states, mask = self.hidden_states(texts)
+        tokens = torch.cat([states[layer][mask] for layer in self.layers], 1)
+        return Sets(tokens.bfloat16() if self.frozen else tokens, mask.sum(1))  # as the cache stores them
