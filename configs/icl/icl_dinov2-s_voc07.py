@@ -48,8 +48,8 @@ model = dict(
                 near_iou=0.6,
                 memory_share=0.5,
                 temperature=0.1,
-                min_confidence=0.02,
-                power=0.5,
+                power=1,
+                momentum=0.98,
             ),
             sampler=dict(type="mmicl.MemoryAwareSampler", drop_share=1 / 4, near_iou=0.4, min_iou=None),
             memory=dict(

@@ -2,5 +2,6 @@
 
 from .detector import Detector
 from .fit import fit
+from .search import Retriever
 
-__all__ = ["Detector", "fit"]
+__all__ = ["Detector", "Retriever", "fit"]

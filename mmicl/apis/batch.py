@@ -10,7 +10,7 @@ import torch
 from mmengine.registry import DefaultScope
 from tqdm import tqdm
 
-from mmicl.compute import parallel_map, select_device
+from mmicl.compute import Result, parallel_map, select_device
 from mmicl.datasets.images import ImageError, read_image
 from mmicl.errors import UserError, bullet_list
 from mmicl.files import write_atomically
@@ -55,8 +55,8 @@ class Batch:
             raise UserError(f"{existing[0]} exists already. Choose another folder, or add --overwrite.")
         return files
 
-    def run(self, work: Callable[[Path], PhotoBoxes], description: str) -> Iterator[PhotoBoxes]:
-        def attempt(photo: Path) -> PhotoBoxes | None:
+    def run(self, work: Callable[[Path], Result], description: str) -> Iterator[Result]:
+        def attempt(photo: Path) -> Result | None:
             try:
                 return work(photo)
             except ImageError as error:
@@ -71,11 +71,11 @@ class Batch:
             raise UserError(f"These photos were left out:{bullet_list(sorted(self.problems))}")
 
 
-def _check_out_file(out: Path, suffixes: Sequence[str], tags: Path | None = None) -> None:
+def check_out_file(out: Path, suffixes: Sequence[str], source: Path | None = None) -> None:
     if out.is_dir() or out.suffix.lower() not in suffixes:
         raise UserError(f"--out must name a {' or '.join(suffixes)} file, not {out}.")
-    if tags and out.resolve() == tags.resolve():
-        raise UserError(f"--out would replace the tags file {tags}. Choose another name.")
+    if source and out.resolve() == source.resolve():
+        raise UserError(f"--out would replace its own input {source}. Choose another name.")
 
 
 def _limit_to_tags(batch: Batch, source: Path, detector: Detector) -> dict[Path, list[str]]:
@@ -111,7 +111,7 @@ def detect_photos(
     drawings = batch.outputs(draw, ".jpg", overwrite=overwrite) if draw else {}
     files = {}
     if out and out_format == "coco":
-        _check_out_file(out, [".json"], tags)
+        check_out_file(out, [".json"], tags)
     elif out:
         suffix, to_text = PER_PHOTO_FORMATS[out_format]
         files = batch.outputs(out, suffix, overwrite=overwrite)
@@ -144,7 +144,7 @@ def detect_photos(
 
 def propose_photos(inputs: Sequence[Path], *, out: Path, max_proposals: int) -> None:
     """See ``mmicl propose --help``."""
-    _check_out_file(out, [".json", ".pkl"])
+    check_out_file(out, [".json", ".pkl"])
     batch, cfg = Batch(inputs), default_config().proposer
     cfg.grouping.max_proposals = max_proposals
     with DefaultScope.overwrite_default_scope("mmicl"):

@@ -7,19 +7,15 @@ from typing import overload
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample
-from mmengine.dataset import Compose
-from mmengine.registry import DefaultScope
 from mmengine.structures import InstanceData
 from PIL import Image
 
-from mmicl.compute import parallel_map, select_device
+from mmicl.compute import parallel_map
 from mmicl.datasets.images import read_image, to_bgr
-from mmicl.engine.checkpoint import check_fit
 from mmicl.errors import UserError
-from mmicl.registry import MODELS
 from mmicl.tags.photos import class_numbers, fold
 
-from .model_file import find_model, load_model
+from .loaded import LoadedModel
 
 ImageLike = str | Path | np.ndarray | Image.Image
 
@@ -42,7 +38,7 @@ def _pixels(image: ImageLike) -> np.ndarray:
     return np.ascontiguousarray(image) if image.ndim == 3 else np.dstack([image] * 3)
 
 
-class Detector:
+class Detector(LoadedModel):
     """A trained detector.
 
     Args:
@@ -54,15 +50,8 @@ class Detector:
     """
 
     def __init__(self, model: str | Path, *, device: str | None = None) -> None:
-        checkpoint, model_cfg, pipeline = load_model(find_model(model))
-        self.classes = list(checkpoint["meta"]["dataset_meta"]["classes"])
-        with DefaultScope.overwrite_default_scope("mmicl"):
-            self.model = MODELS.build(model_cfg)
-            skipped = ("LoadImageFromFile", "LoadAnnotations")
-            self._pipeline = Compose([step for step in pipeline if not step["type"].endswith(skipped)])
-        check_fit(checkpoint, self.model)
-        self.model.load_state_dict(checkpoint["state_dict"])
-        self.model.to(device or select_device()).eval()
+        super().__init__(model, "TagDetector", device)
+        self.classes = list(self.meta["dataset_meta"]["classes"])
 
     def labels_of(self, tags: Iterable[str]) -> list[int]:
         """The numbers of some classes, spelt in any case."""
@@ -74,11 +63,8 @@ class Detector:
 
     @torch.no_grad()
     def _detect(self, image: ImageLike, score_thr: float, labels: list[int] | None) -> DetDataSample:
-        pixels = _pixels(image)
-        path = str(image) if isinstance(image, str | Path) else None
-        packed = self._pipeline(dict(img=pixels, img_path=path, img_shape=pixels.shape[:2], ori_shape=pixels.shape[:2]))
-        sample = packed["data_samples"]
-        found = self.model.detect(self.model.data_preprocessor.normalise(packed["inputs"]), sample, labels)
+        view, sample = self._prepare(_pixels(image), image if isinstance(image, str | Path) else None)
+        found = self.model.detect(view, sample, labels)
         found = confident(found, score_thr, one_of_each=labels is not None)
         return DetDataSample(metainfo=sample.metainfo, pred_instances=found.cpu())
 

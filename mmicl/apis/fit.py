@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +21,10 @@ from mmicl.engine import TagRunner
 from mmicl.errors import UserError
 from mmicl.files import write_atomically
 from mmicl.tags import PhotoFolder, TaggedPhotos, read_tags
+from mmicl.tags.captions import read_captions
 from mmicl.tags.photos import class_numbers, fold
 
+from .caption_tags import derive_tags, split_classes, tags_csv
 from .export import write_coco
 from .model_file import save_model
 from .recipe import adapted_config, config_text
@@ -29,6 +32,7 @@ from .report import write_report
 from .review import review_photos
 
 OUTPUTS = ("model.pth", "config.py", "boxes.json", "report.html", "train.json", "val.json")
+CAPTION_OUTPUTS = ("tags.csv", "words.txt")
 MAX_PHOTOS = 200_000
 MAX_SIZE = 1400
 
@@ -61,7 +65,7 @@ def _photo_list(tagged: TaggedPhotos, classes: list[str]) -> str:
         instances = [
             # mmdet's VOC metric counts the last pixel in.
             dict(bbox=np.subtract(box.corners, (0, 0, 1, 1)).tolist(), bbox_label=label, ignore_flag=int(box.ignored))
-            for box in tagged.boxes[photo]
+            for box in tagged.boxes.get(photo, ())
             if (label := number.get(fold(box.tag))) is not None
         ]
         tags = [number[key] for label in labels if (key := fold(tagged.classes[label])) in number]
@@ -83,13 +87,29 @@ def _read_boxed(val: Path, photos: PhotoFolder, classes: list[str]) -> TaggedPho
     return boxed
 
 
-def _claim(out: Path, *, overwrite: bool) -> None:
+def _check_count(photos: int) -> None:
+    if photos > MAX_PHOTOS:
+        raise UserError(f"The limit is {MAX_PHOTOS} photos. Train on fewer.")
+
+
+def _tags_from_captions(folder: PhotoFolder, source: Path, classes: list[str]) -> tuple[TaggedPhotos, dict[str, str]]:
+    """The tags, and the text of the ``CAPTION_OUTPUTS``."""
+    captioned = read_captions(folder, source)
+    _check_count(len(captioned.captions))
+    check_images(list(map(str, captioned.captions)), captioned.problems)
+    if not captioned.captions:
+        raise UserError(f"{source} has no captions.")
+    tagged, words = derive_tags(captioned, classes)
+    return tagged, dict(zip(CAPTION_OUTPUTS, (tags_csv(tagged, folder), words)))
+
+
+def _claim(out: Path, outputs: Sequence[str], *, overwrite: bool) -> None:
     """``model.pth`` is written last, and so marks a finished run; ``work`` marks the folder as ours."""
     if overwrite:
         return
     if (out / "model.pth").exists():
         raise UserError(f"{out} holds a finished run. Choose another --out, or add --overwrite.")
-    foreign = [name for name in OUTPUTS if (out / name).exists()]
+    foreign = [name for name in outputs if (out / name).exists()]
     if foreign and not (out / "work" / "lock").exists():
         raise UserError(f"{out / foreign[0]} exists already. Choose another --out, or add --overwrite.")
 
@@ -116,6 +136,8 @@ def fit(
     *,
     out: str | Path,
     tags: str | Path | None = None,
+    captions: str | Path | None = None,
+    classes: str | Sequence[str] | None = None,
     val: str | Path | None = None,
     size: int | None = None,
     seed: int = 0,
@@ -126,17 +148,22 @@ def fit(
     out = Path(out).absolute()
     if size is not None and not 56 <= size <= MAX_SIZE:
         raise UserError(f"--size must be between 56 and {MAX_SIZE} pixels.")
+    if bool(captions) != (classes is not None) or (captions and tags):
+        raise UserError("--captions and --classes go together, and take the place of --tags.")
+    outputs = OUTPUTS + CAPTION_OUTPUTS * bool(captions)
     if not dry_run:
-        _claim(out, overwrite=overwrite)
-    inputs = [Path(path).resolve() for path in (tags, val) if path]
-    if replaced := [out / name for name in OUTPUTS if (out / name).resolve() in inputs]:
+        _claim(out, outputs, overwrite=overwrite)
+    inputs = [Path(path).resolve() for path in (tags, captions, val) if path]
+    if replaced := [out / name for name in outputs if (out / name).resolve() in inputs]:
         raise UserError(f"The run would replace its own input {replaced[0]}. Choose another --out.")
 
     folder = PhotoFolder(Path(photos))
-    tagged = read_tags(folder, Path(tags) if tags else None)
+    if captions:
+        tagged, derived = _tags_from_captions(folder, Path(captions), split_classes(classes or ""))
+    else:
+        tagged, derived = read_tags(folder, Path(tags) if tags else None), {}
     print(tagged.summary(), flush=True)
-    if len(tagged.labels) > MAX_PHOTOS:
-        raise UserError(f"The limit is {MAX_PHOTOS} photos. Train on fewer.")
+    _check_count(len(tagged.labels))
     if not tagged.classes:
         raise UserError("No photo has a tag, so there is nothing to learn.")
     boxed = _read_boxed(Path(val), folder, tagged.classes) if val else None
@@ -153,6 +180,8 @@ def fit(
     try:
         (out / "work").mkdir(parents=True, exist_ok=True)
         with FileLock(out / "work" / "lock", blocking=False):
+            for name, text in derived.items():
+                write_atomically(out / name, text)
             return _run(folder, tagged, boxed, out, size, seed)
     except Timeout:
         raise UserError(f"Another `mmicl fit` is writing to {out}. Wait for it, or choose another --out.") from None

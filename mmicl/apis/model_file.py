@@ -17,6 +17,7 @@ from mmicl.models.roi_extractor import LAYERS
 from mmicl.registry import MODELS, TASK_UTILS, TRANSFORMS
 
 ZOO = Path(__file__).parents[1] / "zoo"  # files are named <config>-<first 8 digits of their SHA-256>.pth
+KINDS = dict(TagDetector="a detector", BriVL="a retrieval model, such as brivl_dinov2-s_flickr8k")
 
 
 def save_model(path: Path, state_dict: dict, cfg: Config, classes: Sequence[str]) -> None:
@@ -88,8 +89,9 @@ def load_model(path: Path) -> tuple[dict, ConfigDict, list[dict]]:
         model, dataset = _literal(nodes["model"]), _literal(nodes["test_dataloader"])["dataset"]
         while "pipeline" not in dataset:
             dataset = dataset["dataset"]
-        if not model["type"].endswith("TagDetector") or not checkpoint["meta"]["dataset_meta"]["classes"]:
-            raise ValueError("it is not one of mmicl's detectors")
+        detector = model["type"].endswith("TagDetector") and checkpoint["meta"]["dataset_meta"]["classes"]
+        if not detector and not model["type"].endswith("BriVL"):
+            raise ValueError("it is not one of mmicl's models")
         _check_types([model, dataset["pipeline"]])
     except (LookupError, TypeError, ValueError, SyntaxError, AttributeError) as error:
         reason = error if isinstance(error, ValueError) else "it does not hold an mmicl config"

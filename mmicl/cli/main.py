@@ -23,10 +23,13 @@ def _setup(args: argparse.Namespace) -> None:
 def _fit(args: argparse.Namespace) -> None:
     from mmicl.apis import fit
 
-    options = {name: getattr(args, name) for name in ("out", "tags", "val", "size", "seed", "dry_run", "overwrite")}
+    names = ("out", "tags", "captions", "classes", "val", "size", "seed", "dry_run", "overwrite")
+    options = {name: getattr(args, name) for name in names}
     if result := fit(args.photos, **options):
         for name, value in result.metrics.items():
             print(f"{name} on the boxed photos: {100 * value:.1f}")
+        if args.captions:
+            print(f"The tags that were taken from the captions are in {args.out / 'tags.csv'}")
         print(
             f"\nDone. The log is {result.log}\n"
             f"  Judge the model:      open {args.out / 'report.html'}\n"
@@ -48,6 +51,12 @@ def _propose(args: argparse.Namespace) -> None:
     from mmicl.apis.batch import propose_photos
 
     propose_photos(args.photos, out=args.out, max_proposals=args.max_proposals)
+
+
+def _search(args: argparse.Namespace) -> None:
+    from mmicl.apis.search import search_photos
+
+    search_photos(args.model, args.photos, query=args.query, queries=args.queries, out=args.out, top=args.top)
 
 
 def _share(text: str) -> float:
@@ -80,6 +89,8 @@ def _parser() -> argparse.ArgumentParser:
     add = command("fit", _fit, "train a detector on a folder of tagged photos")
     add("photos", type=Path, help="the folder of photos")
     add("--tags", type=Path, help=f"{TAGS_HELP} (default: the names of the sub-folders)")
+    add("--captions", type=Path, help="take the tags from captions: a CSV or TSV, COCO JSON, or Flickr's token file")
+    add("--classes", help="with --captions, the classes to detect, separated by commas")
     add("--out", type=Path, default=Path("run"), help="the folder for the results (default: run)")
     add("--val", type=Path, help="boxed photos to score against, as COCO JSON or a folder of VOC XML files")
     add(
@@ -107,6 +118,14 @@ def _parser() -> argparse.ArgumentParser:
     add("photos", type=Path, nargs="+", help="files or folders")
     add("--out", type=Path, required=True, help="a COCO .json file, or a .pkl for mmdet's proposal_file")
     add("--max-proposals", type=_whole(1, 10_000), default=1000, help="for each photo (default: 1000)")
+
+    add = command("search", _search, "find the photos that best match a description")
+    add("model", help="a BriVL checkpoint, or a name in the model zoo such as brivl_dinov2-s_flickr8k")
+    add("photos", type=Path, help="the folder of photos")
+    add("query", nargs="?", help="the description, in quotes")
+    add("--queries", type=Path, help="a text file with one description on each line")
+    add("--out", type=Path, help="a JSON file for the hits (default: print them)")
+    add("--top", type=_whole(1, 10**6), default=10, help="photos for each description (default: 10)")
     return parser
 
 

@@ -26,15 +26,10 @@ class ImageError(UserError):
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[Image.Image]:
+def naming_image(path: str | Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading this file into an :class:`ImageError`."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            image = Image.open(path, formats=FORMATS)
-        with image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+        yield
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         if isinstance(error, Image.DecompressionBombError):
             cause = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -44,6 +39,18 @@ def _opened(path: str | Path) -> Iterator[Image.Image]:
             cause = getattr(error, "strerror", None) or str(error)
         summary = f"{path}: {cause}"
         raise ImageError(f"Cannot read the image {summary}. Replace it or leave it out.", summary) from error
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Image.Image]:
+    with naming_image(path):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(path, formats=FORMATS)
+        with image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
 
 
 def to_bgr(image: Image.Image) -> np.ndarray:

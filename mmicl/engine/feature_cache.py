@@ -18,10 +18,12 @@ from mmicl.compute import arithmetic
 from mmicl.datasets import LoadImageFromFile, PackTaggedInputs, ResizeView
 from mmicl.datasets.image_cache import ImageCache
 from mmicl.datasets.proposals import ProposalSource
-from mmicl.models import TagDetector
+from mmicl.models import BriVL
+from mmicl.models.backbone_owner import BackboneOwner
 from mmicl.models.structures import FeatureMaps
 from mmicl.registry import HOOKS
 
+from .caption_cache import use_caption_cache
 from .hooks import bare_model
 
 # Transforms that never look at the pixels, or whose effect can be had on the feature maps.
@@ -59,10 +61,10 @@ class LoadCachedFeatures(BaseTransform):
 
 
 class _Encoder:
-    """Makes the cache entries of one detector: every scale of an image goes into one entry."""
+    """Makes the cache entries of one model: every scale of an image goes into one entry."""
 
-    def __init__(self, detector: TagDetector, resize: ResizeView) -> None:
-        self.detector, self.resize = detector, resize
+    def __init__(self, model: BackboneOwner, resize: ResizeView) -> None:
+        self.model, self.resize = model, resize
 
     def __call__(self, image: np.ndarray) -> dict[str, Tensor]:
         entry = {}
@@ -76,7 +78,7 @@ class _Encoder:
         return entry
 
     def _encode(self, view: np.ndarray) -> tuple:
-        return self.detector.encode(self.detector.data_preprocessor.normalise(torch.from_numpy(view).permute(2, 0, 1)))
+        return self.model.encode(self.model.data_preprocessor.normalise(torch.from_numpy(view).permute(2, 0, 1)))
 
     @cached_property
     def probe(self) -> FeatureMaps:
@@ -85,7 +87,7 @@ class _Encoder:
 
     def entry_size(self, shape: tuple[int, int]) -> int:
         pixels = sum(np.prod(self.resize.size(shape, scale)) for scale in self.resize.scales)
-        boxes = self.detector.grouping.max_proposals * len(self.resize.scales) if self.detector.grouping else 0
+        boxes = self.model.grouping.max_proposals * len(self.resize.scales) if self.model.grouping else 0
         return int(pixels * sum(values.nbytes for values in self.probe.maps) / 448**2 + boxes * 5 * 4)
 
 
@@ -107,6 +109,7 @@ def _cacheable_resize(transforms: Sequence[BaseTransform]) -> ResizeView | None:
 @HOOKS.register_module()
 class FeatureCacheHook(Hook):
     """Before a data set's first use: prepares its proposals and, if the backbone is frozen, caches its features.
+    Likewise for a text encoder.
 
     The pipeline then reads features instead of images. One that changes the pixels in other ways than ``ResizeView``
     and ``RandomFlip`` is left alone.
@@ -127,7 +130,7 @@ class FeatureCacheHook(Hook):
         self._prepare(runner, runner.test_dataloader.dataset)
 
     def _prepare(self, runner: Runner, dataset: Dataset) -> None:
-        detector = bare_model(runner)
+        model = bare_model(runner)
         for leaf in leaves(dataset):
             if leaf in self._prepared:
                 continue
@@ -136,11 +139,13 @@ class FeatureCacheHook(Hook):
             for step in leaf.pipeline.transforms:
                 if isinstance(step, ProposalSource):
                     step.prepare(infos)
-            if detector.backbone_is_frozen and not use_feature_cache(detector, leaf, runner.cfg.model):
+            if model.backbone_is_frozen and not use_feature_cache(model, leaf, runner.cfg.model):
                 runner.logger.info("The backbone is frozen, but this pipeline's images cannot be cached")
+            if isinstance(model, BriVL) and model.text_encoder.frozen:
+                use_caption_cache(model.text_encoder, leaf, runner.cfg.model.text_encoder)
 
 
-def use_feature_cache(detector: TagDetector, dataset: BaseDataset, model_cfg: dict) -> bool:
+def use_feature_cache(model: BackboneOwner, dataset: BaseDataset, model_cfg: dict) -> bool:
     """Fill the cache for a data set and make its pipeline read from it. False if the pipeline does not allow that."""
     transforms = dataset.pipeline.transforms
     resize = _cacheable_resize(transforms)
@@ -148,14 +153,14 @@ def use_feature_cache(detector: TagDetector, dataset: BaseDataset, model_cfg: di
         return False
     model_cfg = model_cfg.get("module", model_cfg)  # under --tta
     recipe = {part: model_cfg.get(part) for part in ("data_preprocessor", "backbone", "grouping")} | dict(
-        weights=weights_digest(detector.backbone),
+        weights=weights_digest(model.backbone),
         resize=vars(resize),
-        arithmetic=arithmetic(detector.data_preprocessor.device.type),
+        arithmetic=arithmetic(model.data_preprocessor.device.type),
     )
-    cache, encoder = ImageCache("features", recipe), _Encoder(detector, resize)
+    cache, encoder = ImageCache("features", recipe), _Encoder(model, resize)
     cache.fill([dataset.get_data_info(index)["img_path"] for index in range(len(dataset))], encoder, encoder.entry_size)
     maps = encoder.probe.maps
     stride = 448 // min(values.shape[-1] for values in maps)
-    loader = LoadCachedFeatures(cache, resize, levels=len(maps), stride=stride, proposals=detector.grouping is not None)
+    loader = LoadCachedFeatures(cache, resize, levels=len(maps), stride=stride, proposals=model.grouping is not None)
     dataset.pipeline.transforms = [loader, *(step for step in transforms if not isinstance(step, CACHEABLE[:2]))]
     return True

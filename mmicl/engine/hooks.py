@@ -8,12 +8,12 @@ from mmengine.hooks import Hook
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from mmengine.runner import Runner, set_random_seed
 
-from mmicl.models import MemoryBank, TagDetector
+from mmicl.models import MemoryBank
 from mmicl.registry import HOOKS
 
 
-def bare_model(runner: Runner) -> TagDetector:
-    """The detector inside any distributed or test-time wrapper."""
+def bare_model(runner: Runner) -> Any:
+    """The model inside any distributed or test-time wrapper."""
     model = runner.model
     while is_model_wrapper(model) or isinstance(model, BaseTTAModel):
         model = model.module

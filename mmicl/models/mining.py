@@ -1,12 +1,13 @@
 """From a head's predictions to pseudo ground truth."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.ops import batched_nms
 
 from mmicl.ops.boxes import pairwise_iou
-from mmicl.registry import TASK_UTILS
+from mmicl.registry import MODELS, TASK_UTILS
 
+from .memory import blend_
 from .structures import MinedBoxes, Predictions, Representations
 
 
@@ -78,31 +79,47 @@ class MemoryAwareMiner:
         return MinedBoxes(boxes[rows, columns], tags[columns], scores[rows, columns])
 
 
-@TASK_UTILS.register_module()
-class SeedWeigher:
+@MODELS.register_module()
+class SeedWeigher(nn.Module):
     """Weighs each of the extent cue's boxes by the confidence of Eq. 11, so that the heads learn less from a box that
     looks unlike the rest of its class. The confidence is that of the best proposal near the box.
+
+    It is taken relative to the class's running mean. Otherwise a class that is slow to be learnt is taught ever less.
 
     Args:
         near_iou: Above this a proposal is near.
         memory_share: Of the memory's confidence; the rest is the heads' score.
         temperature: Of Eq. 10, which has none, and so gives nearly the same value for any proposal.
-        min_confidence: No box counts for less.
-        power: The weight is the confidence to this power.
+        power: The weight is the relative confidence to this power, and at most 1.
+        momentum: Of the running mean.
     """
 
+    typical: Tensor  # (C,)
+
     def __init__(
-        self, *, near_iou: float, memory_share: float, temperature: float, min_confidence: float, power: float
+        self,
+        *,
+        num_classes: int,
+        near_iou: float,
+        memory_share: float,
+        temperature: float,
+        power: float,
+        momentum: float,
     ) -> None:
+        super().__init__()
         self.near_iou = near_iou
         self.memory_share = memory_share
         self.temperature = temperature
-        self.min_confidence = min_confidence
         self.power = power
+        self.momentum = momentum
+        self.register_buffer("typical", torch.zeros(num_classes))
 
-    def __call__(self, seeds: MinedBoxes, proposals: Tensor, scores: Tensor, similarity: Tensor | None) -> MinedBoxes:
+    def forward(self, seeds: MinedBoxes, proposals: Tensor, scores: Tensor, similarity: Tensor | None) -> MinedBoxes:
         """``scores`` and ``similarity`` are (R, C + 1), and there is at least one proposal."""
         if similarity is not None:
             scores = scores.lerp(memory_confidence(similarity / self.temperature), self.memory_share)
         confidence = (scores.T[seeds.labels] * (pairwise_iou(seeds.boxes, proposals) > self.near_iou)).amax(1)
-        return seeds._replace(scores=confidence.clamp(min=self.min_confidence) ** self.power)
+        weights = ((confidence + 1e-6) / self.typical[seeds.labels]).clamp(max=1) ** self.power
+        means = self.typical.scatter_reduce(0, seeds.labels, confidence, "mean", include_self=False)
+        blend_(self.typical, means, self.momentum)
+        return seeds._replace(scores=weights)

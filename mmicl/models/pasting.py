@@ -4,7 +4,6 @@ import math
 from collections import defaultdict, deque
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 

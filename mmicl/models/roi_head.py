@@ -133,7 +133,7 @@ class Refinement(nn.Module):
         self.coder = TASK_UTILS.build(dict(type="mmdet.DeltaXYWHBBoxCoder", target_stds=(0.1, 0.1, 0.2, 0.2)))
         self.miner: Any = miner and TASK_UTILS.build(miner)
         self.sampler = TASK_UTILS.build(sampler)
-        self.weigher = weigher and TASK_UTILS.build(weigher)
+        self.weigher = weigher and MODELS.build(weigher, default_args=dict(num_classes=num_classes))
         self.memory = self.contrastive_loss = None
         if memory:
             self.memory = MODELS.build(memory["bank"], default_args=dict(num_classes=num_classes, width=width))

@@ -52,6 +52,6 @@ def snapped_box(mask: np.ndarray, colours: np.ndarray, *, radius: int, spread: f
     edges = []
     for profile in (pixels.sum(0), pixels.sum(1)):
         running = profile.cumsum() / profile.sum()
-        edges.append(running.searchsorted([STRAY_SHARE, 1 - STRAY_SHARE]) + (0, 1))
+        edges.append((running.searchsorted(STRAY_SHARE), running.searchsorted(1 - STRAY_SHARE) + 1))
     (left, right), (top, bottom) = edges
     return left, top, right, bottom

@@ -46,7 +46,7 @@ def list_photos(root: Path) -> list[Path]:
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    return tuple(part for part in map(fold, name.replace("\\", "/").split("/")) if part)
+    return tuple(part for part in map(fold, name.replace("\\", "/").split("/")) if part)  # fold makes "." empty
 
 
 class PhotoFolder:

@@ -93,7 +93,7 @@ class QueuedNegatives(nn.Module):
         super().__init__()
         self.temperature, self.momentum = temperature, momentum
         self.towers = deepcopy(towers).requires_grad_(False)
-        self.images, self.captions = (_Queue(length, tower.width) for tower in towers)
+        self.images, self.captions = (_Queue(length, tower.out_features) for tower in towers)
 
     def forward(self, towers: nn.ModuleList, embed: Embed) -> dict[str, Tensor]:
         with torch.no_grad():

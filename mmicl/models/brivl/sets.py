@@ -21,15 +21,14 @@ class Sets(NamedTuple):
         return Sets(*map(torch.cat, zip(*parts)))
 
 
-class _Block(nn.Module):
-    """A pre-norm Transformer layer whose attention stays within each set."""
+class _SelfAttention(nn.Module):
+    """A residual, pre-norm layer whose attention stays within each set."""
 
-    def __init__(self, width: int, heads: int, hidden: int) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
         self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.out = nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
 
     def forward(self, x: Tensor, rows: Tensor, mask: Tensor) -> Tensor:
         """``rows`` and ``mask`` are (n, largest size): where each set's members are in ``x``, and which are real."""
@@ -37,35 +36,54 @@ class _Block(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             mixed = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4), attn_mask=mask[:, None, None])
         mixed = mixed.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, mask.flatten().nonzero()[:, 0])
-        x = x + self.out(F.pad(mixed, (0, 0, 0, len(x) - len(mixed))))
-        return x + self.mlp(x)
+        return x + self.out(F.pad(mixed, (0, 0, 0, len(x) - len(mixed))))
+
+
+def _thinned(sets: Sets, share: float) -> Sets:
+    """Without a random share of the members, but with each set's first."""
+    members, sizes = sets
+    keep = (torch.rand(len(members), device=sizes.device) >= share).index_fill_(0, sizes.cumsum(0) - sizes, True)
+    return Sets(members[keep], torch.repeat_interleave(sizes)[keep].bincount())
 
 
 class Tower(nn.Module):
-    """A projection, self-attention, a mean and a two-layer MLP.
+    """A projection, self-attention and a two-layer MLP for each member, and then the maximum over the set.
+
+    BriVL's release takes the mean, before the MLP. The maximum keeps what only one region or one word says.
 
     Args:
         layers: Of self-attention.
-        hidden: Width of the MLPs.
-        drop_members: In training, the share of a set's members that the mean leaves out.
+        hidden: Width of the MLP.
+        out_features: L.
+        drop_members: The share of a set that training leaves out.
     """
 
     def __init__(
-        self, *, in_features: int, width: int, heads: int, layers: int, hidden: int, drop_members: float = 0.0
+        self,
+        *,
+        in_features: int,
+        width: int,
+        heads: int,
+        layers: int,
+        hidden: int,
+        out_features: int,
+        drop_members: float,
     ) -> None:
         super().__init__()
+        self.out_features = out_features
         self.drop_members = drop_members
         self.project = nn.Linear(in_features, width)
-        self.blocks = nn.ModuleList(_Block(width, heads, hidden) for _ in range(layers))
-        self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
+        self.layers = nn.ModuleList(_SelfAttention(width, heads) for _ in range(layers))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, out_features)
+        )
 
     def forward(self, sets: Sets) -> Tensor:
-        members, sizes = sets
-        steps = torch.arange(int(sizes.max()), device=sizes.device)
+        members, sizes = _thinned(sets, self.drop_members) if self.training else sets
+        starts, steps = sizes.cumsum(0) - sizes, torch.arange(int(sizes.max()), device=sizes.device)
         mask = steps < sizes[:, None]
-        rows = ((sizes.cumsum(0) - sizes)[:, None] + steps) * mask
         x = self.project(F.pad(members, (0, 0, 0, -len(members) % ROW_MULTIPLE)))
-        for block in self.blocks:
-            x = block(x, rows, mask)
-        mean = F.embedding_bag(torch.arange(len(members), device=x.device), x.float(), sizes.cumsum(0) - sizes)
-        return F.normalize(self.mlp(mean).float(), dim=1)
+        for layer in self.layers:
+            x = layer(x, (starts[:, None] + steps) * mask, mask)
+        peaks = F.embedding_bag(torch.arange(len(members), device=x.device), self.mlp(x).float(), starts, mode="max")
+        return F.normalize(peaks, dim=1)

@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmicl.cache import weights_digest
+from mmicl.compute import fast_autocast
 from mmicl.errors import UserError
 from mmicl.registry import MODELS
 
 from .sets import Sets
+
+BATCH = 128
 
 
 def _load(source: str) -> tuple[Any, Any]:
@@ -60,15 +64,25 @@ class TextEncoder(nn.Module):
         else:
             self.bert = bert
 
-    def hidden_states(self, texts: Sequence[str]) -> tuple[Sequence[Tensor], Tensor]:
-        """Each layer's (n, tokens, D) output, and the (n, tokens) mask of what is not padding."""
-        batch = self.tokenizer(
-            list(texts), padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
-        ).to(self.fingerprint.device)
-        states = self.bert.to(self.fingerprint.device)(**batch, output_hidden_states=True).hidden_states
-        return states, batch["attention_mask"].bool()
+    def _encode(self, texts: list[str]) -> Sequence[Tensor]:
+        device = self.fingerprint.device
+        batch = self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt")
+        with fast_autocast(device):
+            states = self.bert.to(device)(**batch.to(device), output_hidden_states=True).hidden_states
+        mask = batch["attention_mask"].bool()
+        return torch.cat([states[layer][mask] for layer in self.layers], 1).split(mask.sum(1).tolist())
 
     def forward(self, texts: Sequence[str]) -> Sets:
-        states, mask = self.hidden_states(texts)
-        tokens = torch.cat([states[layer][mask] for layer in self.layers], 1)
-        return Sets(tokens.bfloat16() if self.frozen else tokens, mask.sum(1))  # as the cache stores them
+        order, tokens = sorted(dict.fromkeys(texts), key=len), {}  # texts of like length need little padding
+        for start in range(0, len(order), BATCH):
+            tokens.update(zip(order[start : start + BATCH], self._encode(order[start : start + BATCH])))
+        members = torch.cat([tokens[text] for text in texts])
+        sizes = torch.tensor([len(tokens[text]) for text in texts], device=members.device)
+        return Sets(members.bfloat16() if self.frozen else members, sizes)  # as the cache stores them
+
+    @torch.no_grad()
+    def sentence_vectors(self, texts: Sequence[str]) -> Tensor:
+        """The encoder's own unit vector for each text: the mean of the last of ``layers`` over its tokens."""
+        members, sizes = self(texts)
+        last = members[:, -self.bert.config.hidden_size :].float()
+        return F.normalize(torch.stack([each.mean(0) for each in last.split(sizes.tolist())]))
