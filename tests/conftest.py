@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 import torch
-from helpers import write_voc
+from helpers import write_flickr, write_voc
 from hypothesis import HealthCheck, settings
 from mmengine.registry import init_default_scope
 
@@ -41,5 +41,5 @@ def scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def voc(scenes, tmp_path_factory):
-    """The same pictures laid out as VOCdevkit."""
-    return write_voc(tmp_path_factory.mktemp("voc"), scenes)
+    """The same pictures laid out as VOCdevkit, and as Flickr8k."""
+    return write_flickr(write_voc(tmp_path_factory.mktemp("voc"), scenes), scenes)

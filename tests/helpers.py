@@ -9,7 +9,7 @@ from mmengine import Config
 from mmicl.registry import RUNNERS
 
 ROOT = Path(__file__).parents[1]
-CONFIGS = sorted(path for path in (ROOT / "configs").glob("*/*.py") if path.parent.name != "_base_")
+CONFIGS = sorted(path for path in (ROOT / "configs").glob("*/*.py") if path.parent.name not in ("_base_", "retrain"))
 
 
 def random_boxes(count):
@@ -42,6 +42,23 @@ def write_voc(root, scenes, move_box=lambda box: box):
     return root
 
 
+def write_flickr(root, scenes):
+    """Captions of the same pictures, laid out as Flickr8k."""
+    coco = json.loads((scenes / "boxes.json").read_text())
+    shutil.copytree(scenes, root / "images")
+    (root / "text").mkdir()
+    names = [image["file_name"] for image in coco["images"]]
+    lines = [
+        f"{names[each['image_id']]}#{i}\tA {coco['categories'][each['category_id']]['name']} .\n"
+        for i, each in enumerate(coco["annotations"])
+    ]
+    lines += [f"{name}#99\tPicture number {i}\n" for i, name in enumerate([*names, "missing.jpg.1"])]
+    (root / "text" / "Flickr8k.token.txt").write_text("".join(lines))
+    for split in ("train", "dev", "test"):
+        (root / "text" / f"Flickr_8k.{split}Images.txt").write_text("\n".join(names))
+    return root
+
+
 def walk(node):
     if isinstance(node, dict):
         yield node
@@ -65,7 +82,7 @@ def small_config(name, voc, work_dir, options=()):
             node["weights"] = None
         if kind.endswith("RoIEmbedding"):
             node.update(width=16, vgg_weights=None)
-        if kind.endswith("VOCTagDataset"):
+        if kind.endswith(("VOCTagDataset", "CaptionDataset")):
             node["data_root"] = str(voc)
         if "num_workers" in node:
             node["num_workers"] = 0

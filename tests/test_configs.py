@@ -1,9 +1,14 @@
 import json
 
+import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, build_runner, small_config, walk
-from mmdet.datasets import CocoDataset
+from helpers import CONFIGS, ROOT, build_runner, small_config, walk
+from mmdet.datasets import CocoDataset, VOCDataset
+from mmengine import Config
+from mmengine.runner import Runner
+
+from mmicl.apis.export import PhotoBoxes, write_coco
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +40,22 @@ def test_every_config_trains_and_tests(name, voc, coco, scenes, tmp_path):
     assert changed == {key.partition(".")[0] for key in before}
     metrics = runner.test()
     assert metrics or len(list(tmp_path.glob("results/VOC2012/Main/*.txt"))) == 20
+
+
+def test_a_stock_faster_rcnn_trains_on_exported_boxes(scenes, tmp_path):
+    found = np.array([[20.0, 30, 150, 200]]), np.array([0.9]), np.array([11])
+    photos = [PhotoBoxes(path, path.name, 224, 280, *found) for path in sorted(scenes.glob("*.jpg"))[:1]]
+    write_coco(tmp_path / "boxes.json", photos, VOCDataset.METAINFO["classes"])
+    cfg = Config.fromfile(ROOT / "configs" / "retrain" / "faster-rcnn_r50_fpn_voc07.py")
+    cfg.merge_from_dict(
+        {"work_dir": str(tmp_path), "log_level": "ERROR", "train_cfg.max_epochs": 1, "model.backbone.init_cfg": None}
+        | {"train_dataloader": dict(num_workers=0, persistent_workers=False), "train_dataloader.dataset.times": 1}
+        | {"model.train_cfg.rcnn.sampler.num": 16, "val_cfg": None, "val_dataloader": None, "val_evaluator": None}
+    )
+    dataset = cfg.train_dataloader.dataset.dataset
+    dataset.update(ann_file=str(tmp_path / "boxes.json"), data_prefix=dict(img=str(scenes)))
+    dataset.pipeline[2].scale = (128, 128)
+    runner = Runner.from_cfg(cfg)
+    assert runner.train_dataloader.dataset[0]["data_samples"].gt_instances.labels.tolist() == [11]
+    runner.train()
+    assert torch.load(tmp_path / "epoch_1.pth")["state_dict"]["roi_head.bbox_head.fc_cls.bias"].any()

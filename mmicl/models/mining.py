@@ -94,7 +94,7 @@ class SeedWeigher(nn.Module):
         momentum: Of the running mean.
     """
 
-    typical: Tensor  # (C,)
+    typical: Tensor  # (C,) the running mean, which each rank keeps for itself
 
     def __init__(
         self,

@@ -10,10 +10,9 @@ from torchvision.ops import nms
 
 from mmicl.errors import UserError
 from mmicl.models import DilatedVGG16, RoIEmbedding, RoIExtractor
-from mmicl.models.backbones.dinov2 import principal_directions
-from mmicl.models.extent_cue import ExtentCue
 from mmicl.models.postprocess import Postprocessor
 from mmicl.models.structures import Predictions
+from mmicl.ops.reduce import principal_directions
 from mmicl.registry import MODELS
 
 
@@ -61,6 +60,19 @@ def test_eq5_has_a_term_for_each_head_and_testing_averages_the_heads():
     boxes, scores = model.eval().predict_proposals(image, data)
     torch.testing.assert_close(scores, torch.tensor([[0.4, 0.2]]))
     torch.testing.assert_close(boxes, torch.tensor([[[16.0, 10, 36, 50], [10, 6, 30, 46]]]))
+
+
+def test_the_second_look_pools_the_best_boxes_where_they_were_moved_to():
+    head = build("icl_dinov2-s_voc07", num_classes=2, half_precision=False).roi_head
+    maps, proposals = [torch.randn(1, 128, 9, 9)], random_boxes(5) + 5
+    head.refinement.heads[0].regress.bias.data[0] = 1
+    head.second_look = 0
+    first = head.predict(maps, proposals)
+    second = head.predict(maps, first.boxes[:, 0])
+    head.second_look = 1
+    both, best = head.predict(maps, proposals), (torch.arange(5) == first.scores.amax(1).argmax())[:, None]
+    torch.testing.assert_close(both.boxes[:, 0], second.boxes[:, 0].where(best, first.boxes[:, 0]))
+    torch.testing.assert_close(both.scores, (first.scores * second.scores).sqrt().where(best, first.scores))
 
 
 def test_a_loss_that_is_not_finite_names_the_image():
@@ -115,7 +127,10 @@ def test_dinov2_equals_timm():
     seen = []
     backbone.vit.blocks[8].attn.qkv.register_forward_hook(lambda _, __, qkv: seen.append(qkv))
     expected = backbone.vit.forward_intermediates(image, 1, norm=True, intermediates_only=True)[0]
-    tokens, keys = backbone(image)
+    tokens, keys, colours = backbone(image)
+    torch.testing.assert_close(
+        colours[0, 1], torch.nn.functional.adaptive_avg_pool2d(image[:, 0] - image[:, 1], (20, 28))[0] / 4
+    )
     torch.testing.assert_close(tokens, expected, atol=1e-3, rtol=1e-3)
     ours, theirs = keys[0].flatten(1).T, seen[0][0, 5:, 384:768]
     theirs = torch.nn.functional.normalize(theirs - theirs.mean(0))
@@ -146,19 +161,6 @@ def test_vgg_takes_timms_convolutions_fc6_and_fc7(tmp_path):
     expected = vgg.features[24:30](vgg.features[:23](image)[:, :, ::2, ::2])
     torch.testing.assert_close(backbone(image)[0][:, :, ::2, ::2], expected)
     assert [name for name, each in backbone.named_parameters() if each.requires_grad][0] == "features.10.weight"  # noqa: RUF015
-
-
-def test_the_extent_cue_parts_touching_instances_and_joins_an_occluded_one():
-    instance = torch.zeros(8, 12, dtype=torch.long)
-    instance[1:5, 1:4], instance[2:7, 4:7], instance[1:3, 9:11], instance[4:6, 9:11] = 1, 2, 3, 3
-    kind = torch.tensor([0, 1, 1, 2])[instance]
-    tokens, keys = (torch.eye(4)[each].permute(2, 0, 1)[None] for each in (kind, instance))
-    cfg = dict(small_config("icl_dinov2-s_voc07", "", "").model.extent_cue, in_channels=4, num_classes=3)
-    cue = ExtentCue(**{key: value for key, value in cfg.items() if key != "type"})
-    cue.classify.weight.data[:2, 1:3] = torch.eye(2)
-    _, seeds = cue([tokens, keys], torch.tensor([0, 1]), (80, 120))
-    found = sorted(zip(seeds.labels.tolist(), seeds.boxes.tolist()))
-    assert found == [(0, [10, 10, 40, 50]), (0, [40, 20, 70, 70]), (1, [90, 10, 110, 60])]
 
 
 def test_the_deformable_extractor_starts_as_roi_align_and_learns_offsets():
@@ -193,18 +195,3 @@ def test_the_deformable_extractor_trains_in_a_stock_faster_rcnn(tmp_path):
     batch = model.data_preprocessor(demo_mm_inputs(1, [[3, 96, 96]], num_items=[3]), training=True)
     model.parse_losses(model(**batch, mode="loss"))[0].backward()
     assert model.roi_head.bbox_roi_extractor.roi_layers[0].offset_net[-1].weight.grad.any()
-
-
-def test_a_class_on_every_image_is_learnt_from_the_rim():
-    cfg = small_config("icl_dinov2-s_voc07", "", "").model.extent_cue
-    cue = MODELS.build(cfg | dict(in_channels=3, num_classes=1, ubiquitous=[0]))
-    optimizer, tag = torch.optim.Adam(cue.parameters(), 0.01), torch.tensor([0])
-    kind = torch.zeros(8, 8, dtype=torch.long)
-    kind[4:], kind[2:6, 1:6] = 1, 2  # sky and ground are on every image too
-    maps = [torch.eye(3)[kind].permute(2, 0, 1)[None]] * 2
-    for _ in range(40):
-        losses, seeds = cue(maps, tag, (8, 8))
-        optimizer.zero_grad()
-        sum(losses.values()).backward()
-        optimizer.step()
-    assert seeds.boxes.tolist() == [[1, 2, 6, 6]]

@@ -3,38 +3,48 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from helpers import random_boxes
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import ward
-from torchvision.ops import box_iou
+from torchvision.ops import nms
 
-from mmicl.proposals.grouping import group_regions
+from mmicl.proposals.grouping import cluster_boxes, group_regions
 from mmicl.proposals.hierarchy import merge_regions
 from mmicl.proposals.instances import split_instances
+from mmicl.proposals.superpixels import superpixels
+
+RANKING = dict(pair_penalty=1, slender_penalty=0)
 
 
 def test_on_sorted_cells_the_hierarchy_is_scipys_ward():
-    values = np.sort(np.random.rand(30)).astype(np.float32)  # so that the nearest clusters are always neighbours
-    children, _ = merge_regions(values.reshape(1, 30, 1), 1.0)
-    assert np.sort(children).tolist() == np.sort(ward(values[:, None])[:, :2]).tolist()
+    values = np.sort(np.random.rand(30, 1), 0).astype(np.float32)  # so that the nearest clusters are always neighbours
+    children, _ = merge_regions(values, np.ones(30, np.float32), np.c_[:29, 1:30], 1.0)
+    assert np.sort(children).tolist() == np.sort(ward(values)[:, :2]).tolist()
 
 
-def test_regions_and_pairs_of_regions_come_first():
-    regions = np.zeros((10, 14), int)
-    regions[2:5, 3:6], regions[5:9, 4:8] = 1, 2
-    features = (np.diag([1, 3, 9])[regions] + np.random.rand(10, 14, 3) * 0.01).astype(np.float32)
-    boxes, scores = group_regions([(features, 1.0)], pair_penalty=1, max_iou=0.9, limit=4)
-    assert sorted(boxes.tolist()) == [[0, 0, 14, 10], [3, 2, 6, 5], [3, 2, 8, 9], [4, 5, 8, 9]]
+def test_regions_and_pairs_of_regions_come_first_with_their_exact_edges():
+    regions = np.zeros((40, 56), int)
+    regions[7:21, 13:26], regions[21:35, 17:33] = 1, 2
+    leaves = superpixels(np.diag([1, 3, 9])[regions] + np.random.rand(40, 56, 3) * 0.01, 2.4)
+    boxes, scores = group_regions(leaves, [(leaves.colours, 1.0)], max_iou=0.99, limit=4, **RANKING)
+    assert sorted(boxes.tolist()) == [[0, 0, 56, 40], [13, 7, 26, 21], [13, 7, 33, 35], [17, 21, 33, 35]]
     assert scores.tolist() == sorted(scores, reverse=True)
 
 
-@given(height=st.integers(1, 9), width=st.integers(1, 9), spread=st.sampled_from([0, 1]))
-def test_proposals_are_distinct_and_inside_any_map(height, width, spread):
-    features = np.random.default_rng(0).random((height, width, 4), np.float32) * spread
-    boxes, _ = group_regions([(features, 1.0), (features, 0.3)], pair_penalty=3, max_iou=0.7, limit=50)
-    assert boxes[0].tolist() == [0, 0, width, height]
+@given(height=st.integers(2, 30), width=st.integers(2, 30), spread=st.sampled_from([0, 1]))
+def test_superpixels_cover_any_map_and_proposals_lie_inside_it(height, width, spread):
+    leaves = superpixels(np.random.default_rng(0).random((height, width, 3)) * spread, 2.4)
+    assert leaves.areas.sum() == height * width
+    boxes, _ = group_regions(leaves, [(leaves.colours, 1.0), (leaves.colours, 0.3)], max_iou=0.7, limit=50, **RANKING)
     assert (boxes[:, :2] >= 0).all() and (boxes[:, 2:] <= (width, height)).all() and (boxes[:, 2:] > boxes[:, :2]).all()
-    assert box_iou(torch.from_numpy(boxes), torch.from_numpy(boxes)).triu(1).max() <= 0.7 + 1e-6
+
+
+def test_clustering_keeps_what_nms_keeps_and_averages_the_rest_in():
+    boxes = random_boxes(200)
+    kept, votes, means = cluster_boxes(boxes.numpy(), 0.3, 200)
+    assert kept.tolist() == nms(boxes, -torch.arange(200.0), 0.3).tolist()
+    np.testing.assert_allclose(votes @ means, boxes.sum(0), rtol=1e-5)
 
 
 @pytest.mark.parametrize("max_cut", [0.05, 0.2, 0.5])

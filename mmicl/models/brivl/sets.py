@@ -22,17 +22,18 @@ class Sets(NamedTuple):
 
 
 class _SelfAttention(nn.Module):
-    """A residual, pre-norm layer whose attention stays within each set."""
+    """A residual, pre-norm layer whose attention stays within each set. It starts out doing nothing."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, features: int, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.out = nn.Linear(width, width)
+        self.qkv = nn.Sequential(nn.LayerNorm(features), nn.Linear(features, 3 * width))
+        self.out = nn.Linear(width, features)
+        nn.init.zeros_(self.out.weight)
 
     def forward(self, x: Tensor, rows: Tensor, mask: Tensor) -> Tensor:
         """``rows`` and ``mask`` are (n, largest size): where each set's members are in ``x``, and which are real."""
-        qkv = self.qkv(x).index_select(0, rows.flatten()).float().view(*rows.shape, 3, self.heads, -1)
+        qkv = self.qkv(x.float()).index_select(0, rows.flatten()).float().view(*rows.shape, 3, self.heads, -1)
         with torch.autocast(x.device.type, enabled=False):
             mixed = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4), attn_mask=mask[:, None, None])
         mixed = mixed.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, mask.flatten().nonzero()[:, 0])
@@ -47,11 +48,12 @@ def _thinned(sets: Sets, share: float) -> Sets:
 
 
 class Tower(nn.Module):
-    """A projection, self-attention and a two-layer MLP for each member, and then the maximum over the set.
+    """Self-attention and a two-layer MLP for each member, and then the maximum over the set.
 
     BriVL's release takes the mean, before the MLP. The maximum keeps what only one region or one word says.
 
     Args:
+        width: Of the queries, keys and values, over all ``heads``.
         layers: Of self-attention.
         hidden: Width of the MLP.
         out_features: L.
@@ -72,17 +74,14 @@ class Tower(nn.Module):
         super().__init__()
         self.out_features = out_features
         self.drop_members = drop_members
-        self.project = nn.Linear(in_features, width)
-        self.layers = nn.ModuleList(_SelfAttention(width, heads) for _ in range(layers))
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, out_features)
-        )
+        self.layers = nn.ModuleList(_SelfAttention(in_features, width, heads) for _ in range(layers))
+        self.mlp = nn.Sequential(nn.Linear(in_features, hidden), nn.ReLU(), nn.Linear(hidden, out_features))
 
     def forward(self, sets: Sets) -> Tensor:
         members, sizes = _thinned(sets, self.drop_members) if self.training else sets
         starts, steps = sizes.cumsum(0) - sizes, torch.arange(int(sizes.max()), device=sizes.device)
         mask = steps < sizes[:, None]
-        x = self.project(F.pad(members, (0, 0, 0, -len(members) % ROW_MULTIPLE)))
+        x = F.pad(members, (0, 0, 0, -len(members) % ROW_MULTIPLE))
         for layer in self.layers:
             x = layer(x, (starts[:, None] + steps) * mask, mask)
         peaks = F.embedding_bag(torch.arange(len(members), device=x.device), self.mlp(x).float(), starts, mode="max")
