@@ -21,6 +21,7 @@ from mmicl.registry import RUNNERS
 
 TOPS = (100, 300, 1000)
 IOUS = (0.5, 0.7)
+RECALLS = ("Proposals", "Proposals as the head moves and ranks them")
 
 
 @torch.no_grad()
@@ -29,15 +30,20 @@ def analyze_image(model: TagDetector, image: Input, sample: DetDataSample, score
     truth, labels = (torch.cat([each[key] for each in objects]) for key in ("bboxes", "labels"))
     ignored = torch.arange(len(truth)) >= len(sample.gt_instances)
 
-    found = model.detect(image, sample)
+    predictions = model.predict_proposals(image, sample)
+    found = model.postprocess(predictions)
     found = found[found.scores >= score_thr]
     counts = {"Detections": sort_errors(found.bboxes, found.labels, truth, labels, ignored)}
     if model.extent_cue:
         seeds = model.mine_seeds(image, sample)
         counts["Mined boxes"] = sort_errors(to_original(seeds.boxes, sample), seeds.labels, truth, labels, ignored)
-    iou = pairwise_iou(truth, to_original(sample.proposals.bboxes, sample))
-    hits = {f"{top} {thr}": int((iou[:, :top] >= thr).any(1).sum()) for top in TOPS for thr in IOUS}
-    return counts | {"Proposals": Counter(hits | dict(objects=len(truth)))}
+    scores, best = predictions.scores.max(1)
+    refined = predictions.boxes[torch.arange(len(best)), best][scores.argsort(descending=True)]
+    for name, boxes in zip(RECALLS, (to_original(sample.proposals.bboxes, sample), refined)):
+        iou = pairwise_iou(truth, boxes)
+        hits = {f"{top} {thr}": int((iou[:, :top] >= thr).any(1).sum()) for top in TOPS for thr in IOUS}
+        counts[name] = Counter(hits | dict(objects=len(truth)))
+    return counts
 
 
 def main() -> None:
@@ -58,10 +64,12 @@ def main() -> None:
             for name, counts in analyze_image(model, image, sample, args.score_thr).items():
                 totals[name] += counts
 
-    hits = totals.pop("Proposals")
-    print("Proposal recall over all objects, at IoU 0.5 / 0.7")
-    for top in TOPS:
-        print(f"  best {top}:", " / ".join(f"{hits[f'{top} {thr}'] / max(hits['objects'], 1):.1%}" for thr in IOUS))
+    for name in RECALLS:
+        hits = totals.pop(name)
+        print(f"{name}: recall of all objects, at IoU 0.5 / 0.7")
+        for top in TOPS:
+            shares = (hits[f"{top} {thr}"] / max(hits["objects"], 1) for thr in IOUS)
+            print(f"  best {top}:", " / ".join(f"{share:.1%}" for share in shares))
     for name, counts in totals.items():
         boxes, objects = sum(counts[kind] for kind in KINDS), counts["right"] + counts["missed"]
         print(

@@ -1,7 +1,7 @@
 # BriVL on a frozen DINOv2-S and a frozen MiniLM. Its constants were chosen on Flickr8k's dev split.
 _base_ = ["../_base_/proposer.py", "../_base_/runtime.py"]
 
-__tower = dict(width=320, heads=5, layers=1, hidden=512, out_features=1024)
+__tower = dict(width=128, heads=2, layers=1, hidden=1024, out_features=1024)
 model = dict(
     type="mmicl.BriVL",
     backbone=_base_.proposer.backbone,
@@ -18,8 +18,8 @@ model = dict(
         layers=[0, -1],
         max_tokens=48,
     ),
-    image_tower=dict(__tower, in_features=384, drop_members=0.2),
-    text_tower=dict(__tower, drop_members=0.1),
+    image_tower=dict(__tower, in_features=384, drop_members=0.3),
+    text_tower=dict(__tower, drop_members=0.15),
     negatives=dict(type="mmicl.InBatchNegatives", temperature=0.04),
 )
 
@@ -45,11 +45,11 @@ val_dataloader = dict(__in_order, dataset=dict(__flickr, split_file="text/Flickr
 test_dataloader = dict(__in_order, dataset=dict(__flickr, split_file="text/Flickr_8k.testImages.txt", test_mode=True))
 val_evaluator = test_evaluator = dict(type="mmicl.RetrievalMetric")
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=10, val_interval=1000)  # scores after the last epoch
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12, val_interval=1000)  # scores after the last epoch
 optim_wrapper = dict(type="OptimWrapper", optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.1, fused=True))
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.03, end=30, by_epoch=False),
     dict(type="PolyLR", power=1, by_epoch=False),
 ]
-default_hooks = dict(logger=dict(interval=50), visualization=None)
+default_hooks = dict(logger=dict(interval=50))
 log_processor = dict(window_size=50)

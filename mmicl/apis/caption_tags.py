@@ -91,8 +91,7 @@ def derive_tags(captioned: CaptionedPhotos, classes: list[str]) -> tuple[TaggedP
     """The tags, and a line for each class with the words that were taken for it."""
     phrases = list(map(spellings, classes))
     compounds = {each for name in get_classes("coco") if "_" in name for each in spellings(name)}  # "hot dog"
-    compounds = sorted(compounds - set().union(*phrases))
-    texts = [plain_text(captions, compounds) for captions in captioned.captions.values()]
+    texts = [plain_text(captions, sorted(compounds.difference(*phrases))) for captions in captioned.captions.values()]
     named = _mentions(texts, phrases)
     if unnamed := [name for name, column in zip(classes, named.T) if not column.any()]:
         raise UserError(f"No caption has the word {' or '.join(unnamed)}. In --classes, use words of the captions.")

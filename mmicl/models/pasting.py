@@ -110,8 +110,9 @@ class InstancePaste:
             return tokens, seeds, seeds.boxes[:0]
 
         chosen = np.random.randint(len(boxes))
-        anchor, label, copies = boxes[chosen], labels[chosen], np.random.randint(1, 3)
-        if label not in self.sources or max(anchor[2] - anchor[0], anchor[3] - anchor[1]) > self.max_anchor:
+        anchor: Box | None = boxes[chosen]
+        label, copies = labels[chosen], np.random.randint(1, 3)
+        if label not in self.sources or max(np.subtract(boxes[chosen][2:], boxes[chosen][:2])) > self.max_anchor:
             anchor, label, copies = None, int(np.random.choice(sorted(self.sources))), copies + 1
         cells, pairs = cells.clone(), []
         for _ in range(copies):

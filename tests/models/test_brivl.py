@@ -1,24 +1,28 @@
 import sys
 from math import exp, log
+from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import small_config
+from mmengine.dataset import pseudo_collate
 from torch import nn
 
+from mmicl.engine import FeatureCacheHook
 from mmicl.errors import UserError
 from mmicl.evaluation import RetrievalMetric
 from mmicl.models import InBatchNegatives, QueuedNegatives, TextEncoder
 from mmicl.models.brivl.model import grid_boxes
 from mmicl.models.brivl.negatives import Embedded, retrieval_loss
 from mmicl.models.brivl.sets import Sets, Tower
+from mmicl.registry import DATASETS, MODELS
 
 T = torch.tensor
 
 
 def tower(**changes):
-    return Tower(**dict(in_features=6, width=8, heads=2, layers=1, hidden=8, out_features=4, drop_members=0) | changes)
+    return Tower(**dict(in_features=6, width=6, heads=2, layers=1, hidden=8, out_features=4, drop_members=0) | changes)
 
 
 def test_with_one_caption_each_the_loss_is_cross_entropy_in_both_directions():
@@ -49,23 +53,23 @@ def test_the_slow_towers_follow_and_the_queues_keep_the_newest_keys():
         QueuedNegatives(towers=towers, temperature=1, momentum=0.75, length=3),
         Sets(torch.randn(2, 6), T([1, 1])),
     )
-    start = towers[0].project.bias.detach().clone()
-    towers[0].project.bias.data += 1
+    start = towers[0].mlp[0].bias.detach().clone()
+    towers[0].mlp[0].bias.data += 1
     for ids in (T([0, 1]), T([2, 3])):
         losses = negatives(towers, lambda each, ids=ids: [Embedded(one(sets), ids) for one in each])
     sum(losses.values()).backward()
-    torch.testing.assert_close(negatives.towers[0].project.bias, start + 1 - 0.75**2)
+    torch.testing.assert_close(negatives.towers[0].mlp[0].bias, start + 1 - 0.75**2)
     assert negatives.images.image_ids.tolist() == [1, 2, 3]
     torch.testing.assert_close(negatives.captions.vectors[1:], negatives.towers[1](sets))
     assert all(each.grad is not None for each in towers.parameters())
 
 
 def test_a_tower_equals_torchs_attention_on_each_set_alone():
-    ours, theirs, sets = tower().eval(), nn.MultiheadAttention(8, 2), Sets(torch.randn(9, 6), T([3, 1, 5]))
+    ours, theirs, sets = tower().eval(), nn.MultiheadAttention(6, 2), Sets(torch.randn(9, 6), T([3, 1, 5]))
     layer = ours.layers[0]
+    nn.init.normal_(layer.out.weight)
     theirs.in_proj_weight, theirs.in_proj_bias, theirs.out_proj = layer.qkv[1].weight, layer.qkv[1].bias, layer.out
-    for vector, members in zip(ours(sets), sets.members.split([3, 1, 5])):
-        x = ours.project(members)
+    for vector, x in zip(ours(sets), sets.members.split([3, 1, 5])):
         expected = ours.mlp(x + theirs(*[layer.qkv[0](x)] * 3)[0]).amax(0)
         torch.testing.assert_close(vector, expected / expected.norm())
 
@@ -102,3 +106,18 @@ def test_only_a_trained_text_encoder_is_in_checkpoints_and_a_missing_extra_is_na
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(UserError, match=r"pip install 'mmicl\[text\]'"):
         TextEncoder(**cfg)
+
+
+def test_cached_captions_and_images_give_what_the_originals_give_with_proposals_as_regions(voc):
+    cfg = small_config("brivl_dinov2-s_flickr8k", voc, "")
+    cfg.model.update(grouping=cfg.proposer.grouping, regions=dict(proposals=5))
+    model, (live, cached) = (
+        MODELS.build(cfg.model).to("cpu").eval(),
+        (DATASETS.build(cfg.test_dataloader.dataset) for _ in range(2)),
+    )
+    FeatureCacheHook().before_test(
+        SimpleNamespace(model=model, cfg=cfg, test_dataloader=SimpleNamespace(dataset=cached))
+    )
+    assert "caption_features" in cached[0]["data_samples"]
+    vectors = [model(**model.data_preprocessor(pseudo_collate([each[0], each[3]]))) for each in (live, cached)]
+    torch.testing.assert_close(*vectors, atol=0.005, rtol=0)

@@ -22,7 +22,8 @@ FILES = {
     "token.txt": 'a.jpg#0\tA dog, running\r\na.jpg#1\t"Stop" says a sign\r\n\r\n=b.png#0\tÉté; 猫\r\n',
     "quoted.csv": 'image,caption\na.jpg,"A dog, running"\na.jpg,"""Stop"" says a sign"\n=b.png,Été; 猫\nc.jpg,\n',
     "typed.csv": 'A.JPG,A dog, running\na, "Stop" says a sign\n=b.png,Été; 猫\n',
-    "excel.csv": '\ufeffTrip\r\nid;Caption;file\r\n1;A dog, running;a.jpg\r\n2;"""Stop"" says a sign";a\r\n3;"Été; 猫";=b\r\n',
+    "excel.csv": "\ufeffTrip\r\nid;Caption;file\r\n1;A dog, running;a.jpg\r\n"
+    '2;"""Stop"" says a sign";a\r\n3;"Été; 猫";=b\r\n',
     "wide.tsv": 'image\tcaption 1\tcaption 2\na.jpg\tA dog, running\t"""Stop"" says a sign"\n=b.png\tÉté; 猫\t\n',
 }
 

@@ -69,7 +69,7 @@ class DINOv2(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         with torch.autocast(images.device.type, enabled=False):
             tokens, keys = zip(*map(self._forward_image, images.to(self.vit.pos_embed.dtype)))
-            size = [side * COLOUR_PIXELS for side in tokens[0].shape[:2]]
+            size = tokens[0].shape[0] * COLOUR_PIXELS, tokens[0].shape[1] * COLOUR_PIXELS
             colours = F.adaptive_avg_pool2d(images, size).permute(0, 2, 3, 1) @ images.new_tensor(OPPONENT_COLOURS).T
         return torch.stack(tokens).movedim(3, 1), torch.stack(keys).movedim(3, 1), colours.movedim(3, 1)
 

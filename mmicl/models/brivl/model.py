@@ -98,7 +98,7 @@ class BriVL(BackboneOwner):
             return list(map(Embedded, map(self._through, towers, inputs), owners))
 
         losses = self.negatives(self.towers, embed)
-        if not sum(losses.values()).isfinite():
+        if not torch.stack(list(losses.values())).isfinite().all():
             raise UserError(
                 f"The loss is not finite on the batch that starts with {samples[0].img_path}. Training stopped, and "
                 "the last checkpoint is intact. Try a lower learning rate."

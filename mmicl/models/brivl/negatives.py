@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from mmengine.dist import all_gather_object, get_rank, get_world_size
@@ -89,7 +89,7 @@ class QueuedNegatives(nn.Module):
         length: Of each queue.
     """
 
-    def __init__(self, *, towers: nn.ModuleList, temperature: float, momentum: float, length: int) -> None:
+    def __init__(self, *, towers: Any, temperature: float, momentum: float, length: int) -> None:
         super().__init__()
         self.temperature, self.momentum = temperature, momentum
         self.towers = deepcopy(towers).requires_grad_(False)

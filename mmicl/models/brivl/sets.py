@@ -35,7 +35,8 @@ class _SelfAttention(nn.Module):
         """``rows`` and ``mask`` are (n, largest size): where each set's members are in ``x``, and which are real."""
         qkv = self.qkv(x.float()).index_select(0, rows.flatten()).float().view(*rows.shape, 3, self.heads, -1)
         with torch.autocast(x.device.type, enabled=False):
-            mixed = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4), attn_mask=mask[:, None, None])
+            queries, keys, values = qkv.permute(2, 0, 3, 1, 4)
+            mixed = F.scaled_dot_product_attention(queries, keys, values, attn_mask=mask[:, None, None])
         mixed = mixed.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, mask.flatten().nonzero()[:, 0])
         return x + self.out(F.pad(mixed, (0, 0, 0, len(x) - len(mixed))))
 

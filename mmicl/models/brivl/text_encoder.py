@@ -73,7 +73,8 @@ class TextEncoder(nn.Module):
         return torch.cat([states[layer][mask] for layer in self.layers], 1).split(mask.sum(1).tolist())
 
     def forward(self, texts: Sequence[str]) -> Sets:
-        order, tokens = sorted(dict.fromkeys(texts), key=len), {}  # texts of like length need little padding
+        order = sorted(dict.fromkeys(texts), key=len)  # texts of like length need little padding
+        tokens: dict[str, Tensor] = {}
         for start in range(0, len(order), BATCH):
             tokens.update(zip(order[start : start + BATCH], self._encode(order[start : start + BATCH])))
         members = torch.cat([tokens[text] for text in texts])
