@@ -14,7 +14,7 @@ from .tables import Table, parse_table
 
 MAX_MEGABYTES = 500
 CAPTION_HEADER = re.compile(r"(captions?|texts?|descriptions?|comments?|sentences?|alt|alt[ _-]?text)[ _-]?\d*")
-TOKEN_LINE = re.compile(r"([^\t]+)#\d+\t(.*)")
+TOKEN_LINE = re.compile(r"([^\t]+)#\d+ *(?:\t(.*))?")
 
 
 @dataclass
@@ -61,10 +61,11 @@ def _pairs(path: Path, photos: PhotoFolder) -> tuple[list[tuple[str, str]], list
     text = read_text(path, MAX_MEGABYTES)
     if path.suffix.lower() == ".json":
         return _coco_pairs(text), []
-    lines = [line for line in text.split("\n") if line.strip()]
-    tokens = [match for line in lines if (match := TOKEN_LINE.fullmatch(line))]
-    if tokens and len(tokens) == len(lines):
-        return [(match[1], match[2]) for match in tokens], []
+    lines = {number: TOKEN_LINE.fullmatch(line) for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    if 2 * len(tokens := list(filter(None, lines.values()))) > len(lines):
+        if odd := [number for number, match in lines.items() if not match]:
+            raise ValueError(f"line {odd[0]} is not like the others: a photo's name, #, a number, a tab and a caption")
+        return [(match[1], match[2] or "") for match in tokens], []
     table = parse_table(text, photos, example="photo.jpg,A dog catches a frisbee")
     return _table_pairs(table, photos), table.titles
 

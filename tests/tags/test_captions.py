@@ -65,6 +65,7 @@ def test_any_caption_that_a_csv_writer_wrote_comes_back(photos, caption):
         ("image,one,two\na.jpg,x,y\n", "a.csv", "which column"),
         ("image,caption,year\na.jpg,A dog, running,2020\n", "a.csv", "line 2 has more cells"),
         ('{"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [{"image_id": 1}]}', "a.json", "'caption'"),
+        ("a.jpg#0\tA dog\nrunning\na.jpg#1\tA pup\n", "a.txt", "line 2 is not like"),
         ("[1", "a.json", "Cannot read captions"),
     ],
 )
