@@ -226,7 +226,7 @@ def test_a_checkpoints_config_never_runs(run, tmp_path, evil):
 
 def test_the_zoo_model_opens_by_name():
     assert Detector("icl_dinov2-s_voc07").classes[11] == "dog"
-    with pytest.raises(UserError, match="which has: icl_dinov2-s_voc07"):
+    with pytest.raises(UserError, match=r"which has: .*icl_dinov2-s_voc07"):
         Detector("no-such-model")
 
 

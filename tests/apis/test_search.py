@@ -41,7 +41,7 @@ def test_search_ranks_by_the_dot_product_and_embeds_each_photo_once(photos, tmp_
     }
     retriever = Retriever(MODEL)
     score = retriever.embed_texts([query])[0] @ retriever.embed_photo(photos / "white.png")
-    assert hits[query][1]["score"] == pytest.approx(score, abs=0.01)
+    assert hits[query][1]["score"] == pytest.approx(score.item(), abs=0.01)
 
     (photos / "bad.jpg").write_text("not a photo")
     assert mmicl("search", MODEL, photos, query, "--top", 1) == 1

@@ -72,7 +72,7 @@ def test_brivl_on_two_ranks_takes_the_step_of_one_process_with_the_whole_batch(v
     cfg.dump(tmp_path / "config.py")
     train_on_two_ranks(tmp_path)
     cfg.work_dir = str(tmp_path / "alone")
-    runner, name = build_runner(cfg), "towers.1.mlp.3.weight"
+    runner, name = build_runner(cfg), "towers.1.mlp.2.weight"
     start = runner.model.state_dict()[name].clone()
     alone, together = runner.train().state_dict()[name], torch.load(tmp_path / "epoch_1.pth")["state_dict"][name]
     assert (alone - together).norm() < 0.05 * (alone - start).norm()
