@@ -121,6 +121,22 @@ class ExtentCue(nn.Module):
         known = None if unknown is None else 1 - multi_hot(unknown, len(present))
         return F.binary_cross_entropy_with_logits(image_logits, present, known) + extra / len(present)
 
+    @torch.no_grad()
+    def _regions(self, tokens: Tensor, logits: Tensor, foreground: Tensor, prototypes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each tag's strength in the patches of its region, (H * W, T), and which patches are clearly some tag's."""
+        unit = F.normalize(tokens, dim=1)
+        affinity = ((unit / self.smoothing) @ unit.T).softmax(1)
+        # Centred, so that low precision is spent on the differences between patches.
+        smoothed = (affinity @ torch.cat([logits - logits.mean(0), foreground], 1)).float()
+        classes, things = _unit_range(smoothed[:, :-1]), smoothed[:, -1:].clamp(0, 0.7)
+        small = prototypes.any(1)
+        if small.any():
+            classes = classes.where(~small, _unit_range((tokens @ prototypes.T).float()))
+        best = classes.amax(1, keepdim=True)
+        strength = _unit_range(classes + self.foreground_weight * things * ~small) * (classes == best)
+        threshold = torch.where(small, self.prototype_thr, self.region_thr).minimum(0.9 * strength.amax(0))
+        return strength * (strength >= threshold), best > self.region_thr
+
     def forward(
         self, maps: Sequence[Tensor], tags: Tensor, shape: Sequence[int], unknown: Tensor | None = None
     ) -> tuple[dict, MinedBoxes, Tensor]:
@@ -131,35 +147,20 @@ class ExtentCue(nn.Module):
         logits, foreground = self.classify(tokens).float(), self.foreground(tokens).float()
         loss_tags = self._tag_loss(logits.unflatten(0, (rows, columns)), tags, unknown)
         if not len(tags):
-            no_boxes = MinedBoxes(logits.new_empty(0, 4), tags, logits.new_empty(0))
+            losses = dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum())
             return (
-                dict(loss_cue=loss_tags, loss_foreground=0 * foreground.sum()),
-                no_boxes,
+                losses,
+                MinedBoxes(logits.new_empty(0, 4), tags, logits.new_empty(0)),
                 tags.new_empty(0, rows, columns),
             )
 
-        with torch.no_grad():
-            unit = F.normalize(tokens, dim=1)
-            affinity = ((unit / self.smoothing) @ unit.T).softmax(1)
-            # Centred, so that low precision is spent on the differences between patches.
-            tagged = logits[:, tags] - logits[:, tags].mean(0)
-            smoothed = (affinity @ torch.cat([tagged, foreground], 1)).float()
-            classes, things = _unit_range(smoothed[:, :-1]), smoothed[:, -1:].clamp(0, 0.7)
-            small = self.prototypes[tags].any(1)
-            if self.prototypes.any():
-                classes = classes.where(~small, _unit_range((tokens @ self.prototypes[tags].T).float()))
-            best = classes.amax(1, keepdim=True)
-            strength = _unit_range(classes + self.foreground_weight * things * ~small) * (classes == best)
-            strength *= strength >= (0.9 * strength.amax(0)).clamp(
-                max=torch.where(small, self.prototype_thr, self.region_thr)
-            )
-            masks = [instance_masks(each.view(rows, columns), keys, **self.instances) for each in strength.T]
-
+        strength, claimed = self._regions(tokens, logits[:, tags], foreground, self.prototypes[tags])
+        masks = [instance_masks(each.view(rows, columns), keys, **self.instances) for each in strength.T]
         labels = torch.cat([tag.expand(len(each)) for tag, each in zip(tags, masks)])
         stacked = np.array([mask for each in masks for mask in each], bool).reshape(-1, rows, columns)
         colours = maps[2][0].float().contiguous().cpu().numpy()
         boxes = logits.new_tensor([snapped_box(mask, colours, **self.outline) for mask in stacked]).view(-1, 4)
         stride = logits.new_tensor([shape[1] / colours.shape[2], shape[0] / colours.shape[1]] * 2)
-        losses = dict(loss_cue=loss_tags, loss_foreground=F.mse_loss(foreground, (best > self.region_thr).float()))
+        losses = dict(loss_cue=loss_tags, loss_foreground=F.mse_loss(foreground, claimed.float()))
         seeds = MinedBoxes(boxes * stride, labels, logits.new_ones(len(labels)))
         return losses, seeds, torch.from_numpy(stacked).to(logits.device)

@@ -57,7 +57,7 @@ class RefinementRoIHead(BaseModule):
         pooled = self.extractor(maps, F.pad(proposals, (1, 0)))
         if self.geometry:
             geometry = box_geometry(proposals / self.extractor.featmap_strides[0], *maps[0].shape[2:])
-            pooled = torch.cat([pooled.movedim(1, 3).flatten(1), geometry], 1)
+            pooled = torch.cat([pooled.movedim(1, 3).flatten(1), geometry], 1)  # in the order of memory
         return self.embedding(pooled)
 
     def _base_predictions(self, features: Tensor, proposals: Tensor) -> Predictions:

@@ -1,5 +1,7 @@
 """BriVL (Huo et al., "WenLan"): two towers that put an image and its captions close together."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +23,11 @@ def grid_boxes(cells: int) -> Tensor:
     """The (cells ** 2, 4) squares of a grid over the unit square, row by row."""
     corners = torch.cartesian_prod(torch.arange(cells), torch.arange(cells)).flip(1)
     return torch.cat([corners, corners + 1], 1) / cells
+
+
+def _identity(path: str) -> int:
+    """A number for a photo, the same on every rank. ``img_id`` would repeat where data sets are concatenated."""
+    return int(hashlib.sha256(os.fsencode(path)).hexdigest()[:15], 16)
 
 
 @MODELS.register_module()
@@ -91,7 +98,7 @@ class BriVL(BackboneOwner):
 
     def loss(self, images: Sequence[Input], samples: Sequence[DetDataSample]) -> dict[str, Tensor]:
         inputs = Sets.join(map(self._regions, images, samples)), self._tokens(samples)
-        ids = torch.tensor([sample.img_id for sample in samples], device=inputs[0].members.device)
+        ids = torch.tensor([_identity(sample.img_path) for sample in samples], device=inputs[0].members.device)
         owners = ids, ids.repeat_interleave(ids.new_tensor([len(sample.captions) for sample in samples]))
 
         def embed(towers: nn.ModuleList) -> list[Embedded]:
@@ -108,10 +115,8 @@ class BriVL(BackboneOwner):
     def forward(self, inputs: Sequence[Input], data_samples: Sequence[DetDataSample], mode: str = "tensor") -> Any:
         if mode == "loss":
             return self.loss(inputs, data_samples)
-        images, captions = (
-            self.embed_images(inputs, data_samples),
-            self._through(self.towers[1], self._tokens(data_samples)),
-        )
+        images = self.embed_images(inputs, data_samples)
+        captions = self._through(self.towers[1], self._tokens(data_samples))
         if mode == "tensor":
             return images, captions
         counts = [len(sample.captions) for sample in data_samples]
