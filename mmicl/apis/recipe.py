@@ -14,6 +14,8 @@ MIN_STEPS, MAX_STEPS = 2500, 50_000
 RARE_SHARE = 0.015
 # A class that is missing from fewer photos than this share has too few negatives to learn from.
 UBIQUITOUS_SHARE = 0.05
+# The cue then learns faster, or it does not tell two such classes apart by the few photos that lack one.
+UBIQUITOUS_LR_MULT = 2
 CHECKPOINT_STEPS = 1000
 
 
@@ -36,6 +38,8 @@ def adapted_config(tagged: TaggedPhotos, *, train_file: Path, test_file: Path, s
     cfg.model.extent_cue.ubiquitous = [
         label for label, count in enumerate(tagged.negatives()) if count < UBIQUITOUS_SHARE * photos
     ]
+    if cfg.model.extent_cue.ubiquitous:
+        cfg.optim_wrapper.paramwise_cfg = dict(custom_keys=dict(extent_cue=dict(lr_mult=UBIQUITOUS_LR_MULT)))
     cfg.custom_hooks.append(dict(type="mmicl.SmallObjectHook"))
     cfg.randomness.seed = seed
 

@@ -28,7 +28,7 @@ class BackboneOwner(BaseModel):
     def __init__(self, *, backbone: dict, grouping: dict | None = None, data_preprocessor: dict | None = None) -> None:
         super().__init__(data_preprocessor=data_preprocessor or dict(type="mmicl.ImagePreprocessor"))
         self.backbone = MODELS.build(backbone)
-        self.grouping = grouping and TASK_UTILS.build(grouping)
+        self.grouping: Any = grouping and TASK_UTILS.build(grouping)
         self.backbone_is_frozen = not any(parameter.requires_grad for parameter in self.backbone.parameters())
         if self.backbone_is_frozen:
             self.backbone.eval()

@@ -23,6 +23,7 @@ from mmicl.cli.main import main
 from mmicl.datasets.synthetic import write_scenes
 from mmicl.errors import UserError
 from mmicl.models import TagDetector
+from mmicl.tags import TaggedPhotos
 
 # Awkward, and in the same order as the names that they replace.
 NAMES = {"face": "../x", "flower": "<b>{{fileDirname}}", "house": "a'b$猫"}
@@ -233,3 +234,11 @@ def test_the_zoo_model_opens_by_name():
 def test_help_imports_no_torch():
     code = "import sys; from mmicl.cli.main import _parser; _parser().format_help(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(("second", "ubiquitous"), [({}, []), ({Path("b"): [0]}, [0])])
+def test_a_class_with_no_known_negative_is_ubiquitous_and_its_cue_learns_faster(second, ubiquitous):
+    tagged = TaggedPhotos(["dog"], {Path("a"): [0], Path("b"): []}, {}, [], unknown=second)
+    cfg = recipe.adapted_config(tagged, train_file=Path("a"), test_file=Path("a"), size=None, seed=0)
+    assert cfg.model.extent_cue.ubiquitous == ubiquitous
+    assert ("paramwise_cfg" in cfg.optim_wrapper) == bool(ubiquitous)
