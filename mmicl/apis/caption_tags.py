@@ -22,7 +22,7 @@ from mmicl.tags.words import plain_text, spellings, words
 from .search import Retriever
 
 MATCHER = "brivl_dinov2-s_flickr8k"
-RELATED = 0.65  # a word's cosine with a class's name, from which on it hints at the class: "puppy", but also "collar"
+RELATED = 0.65  # a word's cosine with a class's name, from which on it hints at the class: "puppy", but also "pet"
 MAX_WORDS = 20_000
 SAMPLED_CAPTIONS = 256
 # Shares of the photos whose captions name a class. A photo that looks more like the class than the first share of
@@ -91,7 +91,8 @@ def derive_tags(captioned: CaptionedPhotos, classes: list[str]) -> tuple[TaggedP
     """The tags, and a line for each class with the words that were taken for it."""
     phrases = list(map(spellings, classes))
     compounds = {each for name in get_classes("coco") if "_" in name for each in spellings(name)}  # "hot dog"
-    texts = [plain_text(captions, sorted(compounds.difference(*phrases))) for captions in captioned.captions.values()]
+    without = sorted(compounds.difference(*phrases))
+    texts = [plain_text(captions, without) for captions in captioned.captions.values()]
     named = _mentions(texts, phrases)
     if unnamed := [name for name, column in zip(classes, named.T) if not column.any()]:
         raise UserError(f"No caption has the word {' or '.join(unnamed)}. In --classes, use words of the captions.")

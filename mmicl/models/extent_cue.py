@@ -25,9 +25,9 @@ def _unit_range(maps: Tensor) -> Tensor:
     return maps / maps.amax(0).clamp(min=1e-6)
 
 
-def _top_mean(logits: Tensor, share: float) -> Tensor:
-    """For each class of (H, W, C) logits, the mean of this share of them, the highest."""
-    logits = logits.flatten(0, 1).T
+def top_mean(logits: Tensor, share: float) -> Tensor:
+    """For each class of (..., C) logits, the mean of this share of them, the highest."""
+    logits = logits.flatten(0, -2).T
     return logits.topk(max(1, round(share * logits.shape[1])), sorted=False).values.mean(1)
 
 
@@ -109,10 +109,10 @@ class ExtentCue(nn.Module):
 
     def _tag_loss(self, logits: Tensor, tags: Tensor, unknown: Tensor | None) -> Tensor:
         """From the (H, W, C) logits of the patches."""
-        image_logits, extra = _top_mean(logits, self.top_share), logits.new_zeros(())
+        image_logits, extra = top_mean(logits, self.top_share), logits.new_zeros(())
         if classes := self.ubiquitous:
             own = logits[..., classes]
-            image_logits[classes] = _top_mean(own, self.without_negatives["top_share"])
+            image_logits[classes] = top_mean(own, self.without_negatives["top_share"])
             rim = torch.cat([own[0], own[-1], own[:, 0], own[:, -1]]).mean(0)
             extra = (
                 F.softplus(rim).sum() + self.without_negatives["penalty"] * self.classify.weight[classes].square().sum()

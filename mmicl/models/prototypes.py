@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .extent_cue import top_mean
+
 CANDIDATES = 4096  # patches that are tried
 PEAK = 4  # an object covers at least about this many patches
 MIN_PHOTOS = 12  # with the class, and without
@@ -54,7 +56,7 @@ def _classifier(tokens: Tensor, present: Tensor, top_share: float) -> Tensor:
 
 
 def _pooled(patches: Tensor, weights: Tensor, top_share: float) -> Tensor:
-    return (weights.to(patches.dtype) @ patches.T).topk(max(1, round(top_share * len(patches)))).values.float().mean(1)
+    return top_mean((weights.to(patches.dtype) @ patches.T).float().T, top_share)
 
 
 def small_object_prototypes(tokens: Tensor, present: Tensor, top_share: float) -> Tensor:
