@@ -15,7 +15,7 @@ from mmicl.errors import UserError
 from mmicl.files import cache_root, write_atomically
 
 # Raise this whenever a change to the code changes what is computed for the same settings.
-CODE_VERSION = 2
+CODE_VERSION = 3
 UNREADABLE = (FileNotFoundError, NotADirectoryError, safetensors.SafetensorError)
 
 
@@ -31,6 +31,11 @@ def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
 def weights_digest(module: nn.Module) -> str:
     """A hash of a module's parameters and buffers."""
     return tensors_digest(dict(module.named_parameters()) | dict(module.named_buffers()))
+
+
+def fingerprint(weights: Mapping[str, Tensor]) -> Tensor:
+    """A buffer that stands in, in :func:`weights_digest`, for weights that a module keeps outside its parameters."""
+    return torch.tensor(list(bytes.fromhex(tensors_digest(weights))))
 
 
 class TensorCache:

@@ -1,5 +1,7 @@
 """How mmicl uses the hardware."""
 
+import ctypes
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +16,20 @@ Result = TypeVar("Result")
 
 # Each worker may hold a decoded photo of several hundred MB.
 MAX_WORKERS = 4
+# Options of glibc's mallopt, and their values.
+MALLOC_OPTIONS = {
+    -3: 32 << 20,  # M_MMAP_THRESHOLD: smaller blocks come from the heap. This is the most that it accepts.
+    -1: 256 << 20,  # M_TRIM_THRESHOLD: so much may lie free in the main thread's heap,
+    -2: 64 << 20,  # M_TOP_PAD: and so much in another's.
+}
+
+
+@cache
+def keep_freed_memory() -> None:
+    """By default glibc gives a freed tensor's pages back to the system, and the next tensor faults each in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def select_device() -> str:
@@ -24,12 +40,24 @@ def select_device() -> str:
 
 
 @cache
+def has_onednn(device_type: str) -> bool:
+    """Whether this is an x86 CPU for which torch has oneDNN's kernels."""
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return device_type == "cpu" and torch.backends.mkldnn.is_available() and vectors in ("AVX2", "AVX512")
+
+
+@cache
 def fast_dtype(device_type: str) -> torch.dtype:
     """bfloat16 where the hardware multiplies it natively. Emulated, it is slower than float32."""
     if device_type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device_type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+        # oneDNN's own answer counts emulation in, but heeds ONEDNN_MAX_CPU_ISA.
+        native = (
+            has_onednn(device_type)
+            and torch.cpu._is_avx512_bf16_supported()
+            and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        )
     return torch.bfloat16 if native else torch.float32
 
 

@@ -48,7 +48,6 @@ model = dict(
                 near_iou=0.6,
                 memory_share=0.5,
                 temperature=0.1,
-                power=1,
                 momentum=0.98,
             ),
             sampler=dict(type="mmicl.MemoryAwareSampler", drop_share=1 / 4, near_iou=0.4, min_iou=None),

@@ -6,6 +6,7 @@ __vgg16 = "timm/vgg16.tv_in1k@b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
 model = dict(
     type="mmicl.TagDetector",
     num_classes=20,
+    half_precision=True,  # the paper used float32, which takes three times as long
     backbone=dict(type="mmicl.DilatedVGG16", weights=__vgg16, frozen_stages=2),
     roi_head=dict(
         type="mmicl.RefinementRoIHead",

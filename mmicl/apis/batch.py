@@ -10,8 +10,8 @@ import torch
 from mmengine.registry import DefaultScope
 from tqdm import tqdm
 
-from mmicl.compute import Result, parallel_map, select_device
-from mmicl.datasets.images import ImageError, read_image
+from mmicl.compute import Result, keep_freed_memory, parallel_map, select_device
+from mmicl.datasets.images import ImageError, read_photo
 from mmicl.errors import UserError, bullet_list
 from mmicl.files import write_atomically
 from mmicl.registry import MODELS
@@ -147,14 +147,15 @@ def propose_photos(inputs: Sequence[Path], *, out: Path, max_proposals: int) -> 
     check_out_file(out, [".json", ".pkl"])
     batch, cfg = Batch(inputs), default_config().proposer
     cfg.grouping.max_proposals = max_proposals
+    keep_freed_memory()
     with DefaultScope.overwrite_default_scope("mmicl"):
         proposer = MODELS.build(cfg).to(select_device())
 
     def work(path: Path) -> PhotoBoxes:
-        image = read_image(path)
-        found = proposer(image)
+        photo = read_photo(path, proposer.resize.min_side)
+        found = proposer(photo)
         found.labels = torch.zeros(len(found), dtype=torch.uint8)
-        return PhotoBoxes.of(path, batch.names[path], image.shape, found)
+        return PhotoBoxes.of(path, batch.names[path], photo.shape, found)
 
     if photos := list(batch.run(work, "Proposing")):
         if out.suffix.lower() == ".pkl":

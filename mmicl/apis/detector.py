@@ -11,7 +11,7 @@ from mmengine.structures import InstanceData
 from PIL import Image
 
 from mmicl.compute import parallel_map
-from mmicl.datasets.images import read_image, to_bgr
+from mmicl.datasets.images import Photo, to_bgr
 from mmicl.errors import UserError
 from mmicl.tags.photos import class_numbers, fold
 
@@ -28,11 +28,9 @@ def confident(found: InstanceData, score_thr: float, *, one_of_each: bool) -> In
     return found[keep]
 
 
-def _pixels(image: ImageLike) -> np.ndarray:
+def _pixels(image: np.ndarray | Image.Image) -> np.ndarray:
     if isinstance(image, Image.Image):
         return to_bgr(image)
-    if not isinstance(image, np.ndarray):
-        return read_image(image)
     if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
         raise UserError(f"An image array must be uint8, (H, W, 3) BGR or (H, W) grey, not {image.dtype} {image.shape}.")
     return np.ascontiguousarray(image) if image.ndim == 3 else np.dstack([image] * 3)
@@ -63,7 +61,10 @@ class Detector(LoadedModel):
 
     @torch.no_grad()
     def _detect(self, image: ImageLike, score_thr: float, labels: list[int] | None) -> DetDataSample:
-        view, sample = self._prepare(_pixels(image), image if isinstance(image, str | Path) else None)
+        if isinstance(image, np.ndarray | Image.Image):
+            view, sample = self._prepare(Photo.whole(_pixels(image)), None)
+        else:
+            view, sample = self._prepare(self._read(image), image)
         found = self.model.detect(view, sample, labels)
         found = confident(found, score_thr, one_of_each=labels is not None)
         return DetDataSample(metainfo=sample.metainfo, pred_instances=found.cpu())

@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mmicl.datasets.images import read_image
+from mmicl.datasets.images import read_photo
 
 from .export import PhotoBoxes
 
@@ -18,7 +18,7 @@ COLOURS = ("#ffd43b", "#4dd4ff", "#69f0ae", "#ff8a80", "#e599f7", "#ffa94d", "#9
 
 def draw_boxes(photo: PhotoBoxes, classes: Sequence[str] | None, *, max_side: int) -> bytes:
     """A JPEG of the photo with its boxes, and their names and scores unless ``classes`` is None."""
-    picture = Image.fromarray(read_image(photo.path, preview=max_side)[:, :, ::-1])
+    picture = Image.fromarray(read_photo(photo.path, max_side).pixels[:, :, ::-1])
     picture.thumbnail((max_side, max_side))
     side = max(picture.size)
     canvas, font = ImageDraw.Draw(picture), ImageFont.truetype(FONT, max(12, side // 45))

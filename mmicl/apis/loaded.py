@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-import numpy as np
 from mmdet.structures import DetDataSample
 from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from torch import Tensor
 
-from mmicl.compute import select_device
+from mmicl.compute import keep_freed_memory, select_device
+from mmicl.datasets import PackTaggedInputs, ResizeView
+from mmicl.datasets.images import Photo, read_photo
 from mmicl.engine.checkpoint import check_fit
 from mmicl.errors import UserError
 from mmicl.registry import MODELS
@@ -20,6 +21,7 @@ class LoadedModel:
     """``model`` is a checkpoint's path or a name in the model zoo, and must be of this ``kind``, a key of ``KINDS``."""
 
     def __init__(self, model: str | Path, kind: str, device: str | None) -> None:
+        keep_freed_memory()
         self.path = find_model(model)
         checkpoint, model_cfg, pipeline = load_model(self.path)
         if not model_cfg.type.endswith(kind):
@@ -33,8 +35,17 @@ class LoadedModel:
         self.model.load_state_dict(checkpoint["state_dict"])
         self.model.to(device or select_device()).eval()
 
-    def _prepare(self, pixels: np.ndarray, path: str | Path | None) -> tuple[Tensor, DetDataSample]:
-        """The model's input for a BGR image."""
-        shape = pixels.shape[:2]
-        packed = self._pipeline(dict(img=pixels, img_path=path and str(path), img_shape=shape, ori_shape=shape))
+    def _read(self, path: str | Path) -> Photo:
+        """A file's photo, in no more detail than the model will see."""
+        match self._pipeline.transforms:
+            case [ResizeView(min_side=min_side), PackTaggedInputs()]:
+                return read_photo(path, min_side)
+        return read_photo(path)
+
+    def _prepare(self, photo: Photo, path: str | Path | None) -> tuple[Tensor, DetDataSample]:
+        """The model's input."""
+        results = dict(img=photo.pixels, img_path=path and str(path), img_shape=photo.shape, ori_shape=photo.shape)
+        if photo.shape != photo.pixels.shape[:2]:
+            results["full_shape"] = photo.shape
+        packed = self._pipeline(results)
         return self.model.data_preprocessor.normalise(packed["inputs"]), packed["data_samples"]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmicl.cache import TensorCache
 from mmicl.compute import arithmetic
-from mmicl.datasets.images import naming_image, read_image
+from mmicl.datasets.images import naming_image
 from mmicl.errors import UserError
 from mmicl.files import file_digest, write_atomically
 from mmicl.tags.entries import read_text
@@ -43,7 +43,7 @@ class Retriever(LoadedModel):
             key = file_digest(path)
         if entry := self._cache.get(key):
             return entry["vector"]
-        image, sample = self._prepare(read_image(path), path)
+        image, sample = self._prepare(self._read(path), path)
         vector = self.model.embed_images([image], [sample])[0].cpu()
         if file_digest(path) == key:  # or it was being written
             self._cache.put(key, dict(vector=vector))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from mmengine.dist import barrier, get_dist_info
 from mmengine.logging import print_log
 from torch import Tensor
@@ -14,7 +13,7 @@ from mmicl.compute import parallel_map
 from mmicl.errors import UserError
 from mmicl.files import file_digest
 
-from .images import check_images, read_image
+from .images import Photo, check_images, read_photo
 
 
 class ImageCache:
@@ -33,15 +32,17 @@ class ImageCache:
     def fill(
         self,
         paths: Sequence[str],
-        compute: Callable[[np.ndarray], Mapping[str, Tensor]],
+        compute: Callable[[Photo], Mapping[str, Tensor]],
         entry_size: Callable[[tuple[int, int]], int],
+        min_side: int,
     ) -> None:
         """Compute the entries that are missing. Every rank must call this, and takes a share.
 
         Args:
             paths: Image files.
-            compute: From a BGR image to its entry.
+            compute: From a photo to its entry.
             entry_size: From an image's height and width to the bytes of its entry.
+            min_side: See :func:`read_photo`.
         """
         self._keys = {path: _key(path) for path in paths}
         missing = self._missing(paths)
@@ -53,10 +54,10 @@ class ImageCache:
             self.store.require_space(size)
 
         def add(path: str) -> None:
-            image = read_image(path)
+            photo = read_photo(path, min_side)
             if _key(path) != self._keys[path]:
                 raise UserError(f"{path} changed while it was being read. Run the same command again.")
-            self.store.put(self._keys[path], compute(image))
+            self.store.put(self._keys[path], compute(photo))
 
         rank, world_size = get_dist_info()
         # The second round has work only where the ranks do not share a disk.

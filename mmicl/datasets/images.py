@@ -3,7 +3,9 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +17,17 @@ from mmicl.errors import UserError, bullet_list
 # Pillow would hand other formats, EPS for one, to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
 MAX_PIXELS = 150_000_000
+
+
+class Photo(NamedTuple):
+    """Upright BGR pixels, perhaps decoded at a fraction of the photo's size, and its full height and width."""
+
+    pixels: np.ndarray
+    shape: tuple[int, int]
+
+    @classmethod
+    def whole(cls, pixels: np.ndarray) -> "Photo":
+        return cls(pixels, pixels.shape[:2])
 
 
 class ImageError(UserError):
@@ -63,27 +76,31 @@ def to_bgr(image: Image.Image) -> np.ndarray:
     return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
 
 
-def read_image(path: str | Path, *, preview: int | None = None) -> np.ndarray:
+def read_photo(path: str | Path, min_side: int | None = None) -> Photo:
     """Decode a file as :func:`to_bgr` does. Unlike OpenCV, Pillow refuses a file that is cut short.
 
-    With ``preview``, a JPEG may come out smaller and sooner, though with no side under that many pixels.
+    With ``min_side``, a large JPEG comes out smaller and several times sooner, with no side under that many pixels.
     """
     with _opened(path) as image:
-        if preview:
-            image.draft(None, (preview, preview))
-        return to_bgr(image)
+        stored = image.size
+        if min_side:
+            image.draft(None, (min_side, min_side))
+        if image.size == stored:
+            return Photo.whole(to_bgr(image))
+        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return Photo(to_bgr(image), stored if turned else stored[::-1])
 
 
 def image_shape(path: str | Path) -> tuple[int, int]:
     """The upright height and width of an image that decodes to its end."""
-    with _opened(path) as image:
-        width, height = image.size
-        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        if image.format == "TIFF":  # Pillow turns these itself
-            return to_bgr(image).shape[:2]
-        image.draft(None, (1, 1))  # a JPEG then decodes at an eighth of its size
-        image.load()
-    return (width, height) if turned else (height, width)
+    with naming_image(path):
+        status = Path(path).stat()
+    return _shape(str(path), (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@cache
+def _shape(path: str, version: tuple) -> tuple[int, int]:
+    return read_photo(path, 1).shape
 
 
 def check_images(paths: Sequence[str], known_problems: Sequence[str] = ()) -> list[tuple[int, int]]:

@@ -18,6 +18,7 @@ from mmicl.proposals.store import ProposalStore
 from mmicl.registry import MODELS, TRANSFORMS
 
 from .image_cache import ImageCache
+from .images import Photo
 
 
 class ProposalSource(BaseTransform):
@@ -123,15 +124,16 @@ class ComputeProposals(ProposalSource):
     def proposer(self) -> Any:
         return MODELS.build(self.proposer_cfg).to(select_device())
 
-    def _compute(self, image: np.ndarray) -> dict[str, Tensor]:
-        proposals = self.proposer(image)
+    def _compute(self, photo: Photo) -> dict[str, Tensor]:
+        proposals = self.proposer(photo)
         return dict(boxes=proposals.bboxes.cpu(), scores=proposals.scores.cpu())
 
     def prepare(self, infos: Sequence[dict]) -> None:
         recipe = dict(self.proposer_cfg, weights=weights_digest(self.proposer), arithmetic=arithmetic(select_device()))
         self.cache = ImageCache("proposals", recipe)
         size = self.proposer.grouping.max_proposals * 5 * torch.float32.itemsize
-        self.cache.fill([info["img_path"] for info in infos], self._compute, lambda shape: size)
+        paths = [info["img_path"] for info in infos]
+        self.cache.fill(paths, self._compute, lambda shape: size, self.proposer.resize.min_side)
         del self.proposer  # DataLoader workers need only the cache
 
     def proposals(self, results: dict) -> tuple[np.ndarray, np.ndarray]:
@@ -140,5 +142,5 @@ class ComputeProposals(ProposalSource):
         elif "homography_matrix" in results:
             raise UserError("ComputeProposals must stand before any resize or flip in the pipeline.")
         else:
-            entry = self._compute(results["img"])
+            entry = self._compute(Photo.whole(results["img"]))
         return entry["boxes"].numpy(), entry["scores"].numpy()

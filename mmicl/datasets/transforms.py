@@ -12,18 +12,18 @@ from mmengine.structures import InstanceData
 from mmicl.errors import UserError
 from mmicl.registry import TRANSFORMS
 
-from .images import read_image
+from .images import Photo, read_photo
 
 MIRRORED_DIMS = {"horizontal": (-1,), "vertical": (-2,), "diagonal": (-2, -1)}
 
 
 @TRANSFORMS.register_module()
 class LoadImageFromFile(BaseTransform):
-    """Takes the place of mmcv's, whose name mmdet's inferencer looks for. See :func:`read_image`."""
+    """Takes the place of mmcv's, whose name mmdet's inferencer looks for. See :func:`read_photo`."""
 
     def transform(self, results: dict) -> dict:
-        image = read_image(results["img_path"])
-        return results | dict(img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+        pixels, shape = read_photo(results["img_path"])
+        return results | dict(img=pixels, img_shape=shape, ori_shape=shape)
 
 
 @TRANSFORMS.register_module()
@@ -48,14 +48,26 @@ class ResizeView(BaseTransform):
         height, width = (max(1, round(side * factor / self.divisor)) * self.divisor for side in shape)
         return height, width
 
-    def resize(self, results: dict, scale: tuple[int, int]) -> dict:
-        height, width = self.size(results["img"].shape[:2], scale)
+    @property
+    def min_side(self) -> int:
+        """A photo whose sides are at least so long has the detail for any of the scales."""
+        return max(short for _, short in self.scales)
+
+    def _resize(self, results: dict, size: tuple[int, int]) -> dict:
         # Bilinear sampling skips pixels, and so aliases, when it shrinks by more than half.
-        interpolation = "area" if results["img"].shape[1] > 1.5 * width else "bilinear"
-        return Resize(scale=(width, height), interpolation=interpolation).transform(results)
+        interpolation = "area" if results["img"].shape[1] > 1.5 * size[1] else "bilinear"
+        return Resize(scale=size[::-1], interpolation=interpolation).transform(results)
+
+    def view(self, photo: Photo, scale: tuple[int, int]) -> torch.Tensor:
+        """The (3, H, W) bytes of a photo at this scale."""
+        pixels = self._resize(dict(img=photo.pixels), self.size(photo.shape, scale))["img"]
+        return torch.from_numpy(pixels).permute(2, 0, 1)
 
     def transform(self, results: dict) -> dict:
-        return self.resize(results, self.pick_scale())
+        """``full_shape`` is there if ``img`` is a :class:`Photo`'s pixels, with no boxes or proposals."""
+        shape = results.pop("full_shape", results["img"].shape[:2])
+        height, width = self.size(shape, self.pick_scale())
+        return self._resize(results, (height, width)) | dict(scale_factor=(width / shape[1], height / shape[0]))
 
 
 @TRANSFORMS.register_module()

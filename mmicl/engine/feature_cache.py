@@ -17,6 +17,7 @@ from mmicl.cache import weights_digest
 from mmicl.compute import arithmetic
 from mmicl.datasets import LoadImageFromFile, PackTaggedInputs, ResizeView
 from mmicl.datasets.image_cache import ImageCache
+from mmicl.datasets.images import Photo
 from mmicl.datasets.proposals import ProposalSource
 from mmicl.models import BriVL
 from mmicl.models.backbone_owner import BackboneOwner
@@ -28,6 +29,8 @@ from .hooks import bare_model
 
 # Transforms that never look at the pixels, or whose effect can be had on the feature maps.
 CACHEABLE = (LoadImageFromFile, ResizeView, ProposalSource, RandomFlip, LoadAnnotations, PackTaggedInputs)
+# What of a model's config decides its cache entries.
+CACHED_PARTS = ("data_preprocessor", "backbone", "grouping", "half_precision")
 
 
 class LoadCachedFeatures(BaseTransform):
@@ -66,24 +69,24 @@ class _Encoder:
     def __init__(self, model: BackboneOwner, resize: ResizeView) -> None:
         self.model, self.resize = model, resize
 
-    def __call__(self, image: np.ndarray) -> dict[str, Tensor]:
+    def __call__(self, photo: Photo) -> dict[str, Tensor]:
         entry = {}
         for scale in self.resize.scales:
-            features, proposals = self._encode(self.resize.resize(dict(img=image), scale)["img"])
+            features, proposals = self._encode(self.resize.view(photo, scale))
             view = {f"map{level}": values.permute(0, 2, 3, 1) for level, values in enumerate(features.maps)}
-            view["ori_shape"] = torch.tensor(image.shape[:2])
+            view["ori_shape"] = torch.tensor(photo.shape)
             if proposals is not None:
                 view.update(boxes=proposals.bboxes, scores=proposals.scores)
             entry.update({f"{scale}{name}": tensor for name, tensor in view.items()})
         return entry
 
-    def _encode(self, view: np.ndarray) -> tuple:
-        return self.model.encode(self.model.data_preprocessor.normalise(torch.from_numpy(view).permute(2, 0, 1)))
+    def _encode(self, view: Tensor) -> tuple:
+        return self.model.encode(self.model.data_preprocessor.normalise(view))
 
     @cached_property
     def probe(self) -> FeatureMaps:
         """The maps of a blank 448x448 view, a size that strides of 14 and 32 both divide."""
-        return self._encode(np.zeros((448, 448, 3), np.uint8))[0]
+        return self._encode(torch.zeros(3, 448, 448, dtype=torch.uint8))[0]
 
     def entry_size(self, shape: tuple[int, int]) -> int:
         pixels = sum(np.prod(self.resize.size(shape, scale)) for scale in self.resize.scales)
@@ -152,13 +155,14 @@ def use_feature_cache(model: BackboneOwner, dataset: BaseDataset, model_cfg: dic
     if resize is None:
         return False
     model_cfg = model_cfg.get("module", model_cfg)  # under --tta
-    recipe = {part: model_cfg.get(part) for part in ("data_preprocessor", "backbone", "grouping")} | dict(
+    recipe = {part: model_cfg.get(part) for part in CACHED_PARTS} | dict(
         weights=weights_digest(model.backbone),
         resize=vars(resize),
         arithmetic=arithmetic(model.data_preprocessor.device.type),
     )
     cache, encoder = ImageCache("features", recipe), _Encoder(model, resize)
-    cache.fill([dataset.get_data_info(index)["img_path"] for index in range(len(dataset))], encoder, encoder.entry_size)
+    paths = [dataset.get_data_info(index)["img_path"] for index in range(len(dataset))]
+    cache.fill(paths, encoder, encoder.entry_size, resize.min_side)
     maps = encoder.probe.maps
     stride = 448 // min(values.shape[-1] for values in maps)
     loader = LoadCachedFeatures(cache, resize, levels=len(maps), stride=stride, proposals=model.grouping is not None)

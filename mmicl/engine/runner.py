@@ -13,7 +13,7 @@ import torch
 from mmengine.dist import is_distributed, master_only
 from mmengine.runner import Runner
 
-from mmicl.compute import select_device
+from mmicl.compute import keep_freed_memory, select_device
 from mmicl.errors import UserError
 from mmicl.files import atomic_path
 from mmicl.registry import RUNNERS
@@ -60,6 +60,7 @@ class TagRunner(Runner):
             super().call_hook(fn_name, **kwargs)
 
     def setup_env(self, env_cfg: dict) -> None:
+        keep_freed_memory()
         if select_device() == "cpu" and self.launcher == "pytorch" and not is_distributed():
             torch.distributed.init_process_group("gloo")  # mmengine would select a CUDA device first
         super().setup_env(env_cfg)

@@ -1,7 +1,6 @@
 """The detector: WSDDN, OICR and ICL differ only in the parts that their configs name."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -10,11 +9,10 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from mmicl.compute import fast_autocast
-from mmicl.errors import UserError
 from mmicl.registry import MODELS, TASK_UTILS
 
 from .backbone_owner import BackboneOwner, Input
+from .losses import require_finite
 from .postprocess import Postprocessor
 from .structures import MinedBoxes, Predictions
 from .views import to_original, to_view
@@ -32,7 +30,6 @@ class TagDetector(BackboneOwner, BaseDetector):
         extent_cue: Config of what teaches the first refinement head, if not the WSDDN head.
         paste: Config of what pastes the cue's objects into other images.
         proposal_sampler: Config of what picks a training step's proposals, if not all.
-        half_precision: Whether neck and heads run in bfloat16 where the hardware has it, with or without ``--amp``.
         kwargs: Those of :class:`BackboneOwner`.
     """
 
@@ -46,7 +43,6 @@ class TagDetector(BackboneOwner, BaseDetector):
         extent_cue: dict | None = None,
         paste: dict | None = None,
         proposal_sampler: dict | None = None,
-        half_precision: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -57,16 +53,12 @@ class TagDetector(BackboneOwner, BaseDetector):
         self.proposal_sampler = proposal_sampler and TASK_UTILS.build(proposal_sampler)
         self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes))
         self.postprocess = Postprocessor(**test_cfg)
-        self.half_precision = half_precision
 
     def train(self, mode: bool = True) -> "TagDetector":
         super().train(mode)
         if self.paste:  # checkpoints leave the sources out, so each epoch starts without, resumed or not
             self.paste.sources.clear()
         return self
-
-    def _precision(self) -> AbstractContextManager:
-        return fast_autocast(self.data_preprocessor.device) if self.half_precision else nullcontext()
 
     def _neck(self, maps: Sequence[Tensor]) -> Sequence[Tensor]:
         if not torch.is_autocast_enabled(maps[0].device.type):
@@ -87,12 +79,7 @@ class TagDetector(BackboneOwner, BaseDetector):
             if self.proposal_sampler:
                 proposals = self.proposal_sampler(proposals, seeds, pairs, sample.img_shape)
             losses |= self.roi_head.loss(self._neck(maps), proposals, tags, seeds, unknown)
-        if not torch.stack(list(losses.values())).isfinite().all():
-            raise UserError(
-                f"The loss is not finite on {sample.get('img_path')}. Training stopped, and the last checkpoint is "
-                "intact. Try a lower learning rate."
-            )
-        return losses
+        return require_finite(losses, sample.get("img_path"))
 
     def loss(self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]) -> dict[str, Tensor]:
         first, *rest = map(self._image_losses, batch_inputs, batch_data_samples)

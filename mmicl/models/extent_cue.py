@@ -34,7 +34,7 @@ def top_mean(logits: Tensor, share: float) -> Tensor:
 def instance_masks(
     strength: Tensor, keys: Tensor, *, temperature: float, max_cut: float, min_share: float
 ) -> list[np.ndarray]:
-    """Split a region into instances, and give the (H, W) mask of each.
+    """Split a region into instances, and give the (H, W) mask of each. Runs on the CPU.
 
     Args:
         strength: (H, W), positive inside the region and 0 outside.
@@ -43,13 +43,13 @@ def instance_masks(
         max_cut: See :func:`split_instances`.
         min_share: An instance with less than this share of the strongest one's total strength is dropped.
     """
-    weights = strength.cpu().numpy()
+    weights = strength.numpy()
     inside = weights > 0
     with torch.autocast(keys.device.type, enabled=False):
         keys = keys[strength.flatten() > 0].float()
         affinity = (keys @ keys.T).sub_(1).div_(temperature).exp_()
     groups = np.full(weights.shape, -1)
-    groups[inside] = split_instances(affinity.cpu().numpy(), max_cut)
+    groups[inside] = split_instances(affinity.numpy(), max_cut)
     totals = np.bincount(groups[inside], weights[inside])
     return [groups == group for group in totals.nonzero()[0] if totals[group] >= min_share * totals.max()]
 
@@ -155,7 +155,8 @@ class ExtentCue(nn.Module):
             )
 
         strength, claimed = self._regions(tokens, logits[:, tags], foreground, self.prototypes[tags])
-        masks = [instance_masks(each.view(rows, columns), keys, **self.instances) for each in strength.T]
+        keys = keys.cpu()
+        masks = [instance_masks(each.view(rows, columns), keys, **self.instances) for each in strength.T.cpu()]
         labels = torch.cat([tag.expand(len(each)) for tag, each in zip(tags, masks)])
         stacked = np.array([mask for each in masks for mask in each], bool).reshape(-1, rows, columns)
         colours = maps[2][0].float().contiguous().cpu().numpy()

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from mmicl.datasets.images import Photo
 from mmicl.datasets.transforms import ResizeView
 from mmicl.ops.reduce import principal_directions
 from mmicl.proposals.grouping import group_regions
@@ -64,7 +65,7 @@ class RegionGrouping:
 
 @MODELS.register_module()
 class RegionProposer(nn.Module):
-    """From a BGR image to its proposals, for use outside a detector.
+    """From a photo to its proposals, for use outside a detector.
 
     Args:
         backbone: Config of a frozen backbone.
@@ -80,6 +81,6 @@ class RegionProposer(nn.Module):
         self.backbone = MODELS.build(backbone)
         self.grouping = TASK_UTILS.build(grouping)
 
-    def forward(self, image: np.ndarray) -> InstanceData:
-        view = torch.from_numpy(self.resize.resize(dict(img=image), self.resize.scales[0])["img"]).permute(2, 0, 1)
-        return self.grouping(self.backbone(self.preprocessor.normalise(view)), image.shape[:2])
+    def forward(self, photo: Photo) -> InstanceData:
+        view = self.resize.view(photo, self.resize.scales[0])
+        return self.grouping(self.backbone(self.preprocessor.normalise(view)), photo.shape)

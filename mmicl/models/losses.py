@@ -4,10 +4,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmicl.errors import UserError
 from mmicl.registry import MODELS
 
 from .memory import MemoryBank
 from .structures import Representations, Targets
+
+
+def require_finite(losses: dict[str, Tensor], source: str) -> dict[str, Tensor]:
+    """Stop before such a loss reaches the weights, naming the image or batch that gave it."""
+    if not torch.stack(list(losses.values())).isfinite().all():
+        raise UserError(
+            f"The loss is not finite on {source}. Training stopped, and the last checkpoint is intact. Try a lower "
+            "learning rate."
+        )
+    return losses
 
 
 def multi_hot(tags: Tensor, num_classes: int) -> Tensor:

@@ -74,7 +74,7 @@ class MemoryBank(nn.Module):
         self.filled.index_add_(0, labels, fresh.long())
 
         features, labels, values = features[~fresh], labels[~fresh], values[~fresh]
-        nearest = (F.normalize(self.slots[labels], dim=2) * features[:, None]).sum(2).argmax(1)
+        nearest = self.slot_similarity(features).argmax(2).gather(1, labels[:, None])[:, 0]
         slot = labels * num_slots + nearest
         # Eq. 8 unrolled: each later instance of the same slot multiplies what came before by r once more.
         later = (slot[:, None] == slot).triu(1).sum(1)

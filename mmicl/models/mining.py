@@ -84,13 +84,13 @@ class SeedWeigher(nn.Module):
     """Weighs each of the extent cue's boxes by the confidence of Eq. 11, so that the heads learn less from a box that
     looks unlike the rest of its class. The confidence is that of the best proposal near the box.
 
-    It is taken relative to the class's running mean. Otherwise a class that is slow to be learnt is taught ever less.
+    It is taken relative to the class's running mean, up to 1. Otherwise a class that is slow to be learnt is taught
+    ever less.
 
     Args:
         near_iou: Above this a proposal is near.
         memory_share: Of the memory's confidence; the rest is the heads' score.
         temperature: Of Eq. 10, which has none, and so gives nearly the same value for any proposal.
-        power: The weight is the relative confidence to this power, and at most 1.
         momentum: Of the running mean.
     """
 
@@ -103,14 +103,12 @@ class SeedWeigher(nn.Module):
         near_iou: float,
         memory_share: float,
         temperature: float,
-        power: float,
         momentum: float,
     ) -> None:
         super().__init__()
         self.near_iou = near_iou
         self.memory_share = memory_share
         self.temperature = temperature
-        self.power = power
         self.momentum = momentum
         self.register_buffer("typical", torch.zeros(num_classes))
 
@@ -119,7 +117,7 @@ class SeedWeigher(nn.Module):
         if similarity is not None:
             scores = scores.lerp(memory_confidence(similarity / self.temperature), self.memory_share)
         confidence = (scores.T[seeds.labels] * (pairwise_iou(seeds.boxes, proposals) > self.near_iou)).amax(1)
-        weights = ((confidence + 1e-6) / self.typical[seeds.labels]).clamp(max=1) ** self.power
+        weights = ((confidence + 1e-6) / self.typical[seeds.labels]).clamp(max=1)
         means = self.typical.scatter_reduce(0, seeds.labels, confidence, "mean", include_self=False)
         blend_(self.typical, means, self.momentum)
         return seeds._replace(scores=weights)

@@ -40,8 +40,9 @@ class SoftNMS:
     def __call__(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
         if not len(boxes):
             return scores
-        detections, keep = mmcv_batched_nms(boxes, scores, labels, self.cfg | dict(split_thr=0))  # class by class
-        return torch.zeros_like(scores).index_copy_(0, keep, detections[:, 4])
+        # It runs on the CPU, class by class, so everything goes there at once.
+        detections, keep = mmcv_batched_nms(boxes.cpu(), scores.cpu(), labels.cpu(), self.cfg | dict(split_thr=0))
+        return torch.zeros(len(scores)).index_copy_(0, keep, detections[:, 4]).to(scores)
 
 
 @TASK_UTILS.register_module()

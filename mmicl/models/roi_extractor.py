@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torchvision
 from mmdet.models import SingleRoIExtractor
 from torch import Tensor, nn
 from torch.nn.modules.utils import _pair
 
-from mmicl.ops import average_roi_pool, deform_roi_pool
+from mmicl.ops import average_roi_pool, deform_roi_pool, max_roi_pool
 from mmicl.registry import MODELS
 
 
@@ -24,7 +23,7 @@ class RoIPool(_RoILayer):
     """Fast R-CNN's max pooling."""
 
     def forward(self, features: Tensor, rois: Tensor) -> Tensor:
-        return torchvision.ops.roi_pool(features, rois, self.output_size, self.spatial_scale)
+        return max_roi_pool(features, rois, self.output_size, self.spatial_scale)
 
 
 class AveragePool(_RoILayer):

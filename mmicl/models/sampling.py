@@ -78,10 +78,11 @@ class MemoryAwareSampler(IoUSampler):
         mined: MinedBoxes,
         similarity: Tensor,
     ) -> None:
-        for label in mined.labels.unique():
+        for label in mined.labels.unique()[:, None]:  # an index with no dimension would make a GPU wait for the host
             # Among those near a box of this class: the proposal needs one to regress to.
             iou, box = overlaps.where((mined.labels == label)[:, None], 0).max(0)
-            likeness, best = similarity[:, label].where((iou > self.near_iou) & ~positive, -torch.inf).max(0)  # Eq. 13
+            near_miss = (iou > self.near_iou) & ~positive
+            likeness, best = similarity[:, label].where(near_miss[:, None], -torch.inf).max(0)  # Eq. 13
             found = likeness > -torch.inf
             positive[best] |= found
             nearest[best] = box[best].where(found, nearest[best])

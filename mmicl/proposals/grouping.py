@@ -28,7 +28,18 @@ def ranked_boxes(
     return np.vstack([boxes, unions]), np.hstack([ranks, np.maximum(*ranks[pairs.T]) * np.float32(pair_penalty)])
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+@numba.njit(cache=True, nogil=True)
+def _first_largest(values: np.ndarray) -> int:
+    """``argmax`` of float32 that are not negative. They sort as their bits do, and integer loops vectorise."""
+    bits, largest, first = values.view(np.int32), np.int32(0), np.int32(len(values))
+    for i in range(len(bits)):
+        largest = max(largest, bits[i])
+    for i in range(len(bits)):
+        first = min(first, np.int32(i) if bits[i] == largest else np.int32(len(bits)))
+    return int(first)
+
+
+@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def cluster_boxes(boxes: np.ndarray, max_iou: float, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Greedy NMS on sorted boxes, in which a suppressed box votes for the kept one that it overlaps most.
 
@@ -37,7 +48,8 @@ def cluster_boxes(boxes: np.ndarray, max_iou: float, limit: int) -> tuple[np.nda
     Returns:
         For each kept box: its index, the number of its voters, itself included, and their mean box.
     """
-    x1, y1, x2, y2, area, iou = np.empty((6, limit), np.float32)
+    table = np.empty((6, limit), np.float32)  # unpacking would hide from numba that its rows are contiguous
+    x1, y1, x2, y2, area, iou = table[0], table[1], table[2], table[3], table[4], table[5]
     kept, votes, sums = np.empty(limit, np.int64), np.zeros(limit, np.float32), np.zeros((limit, 4), np.float32)
     threshold, zero, count = np.float32(max_iou), np.float32(0), 0
     for i in range(len(boxes)):
@@ -47,7 +59,7 @@ def cluster_boxes(boxes: np.ndarray, max_iou: float, limit: int) -> tuple[np.nda
             overlap = max(zero, min(right, x2[j]) - max(left, x1[j])) * max(zero, min(bottom, y2[j]) - max(top, y1[j]))
             iou[j] = overlap / (size + area[j] - overlap)
             hits += iou[j] > threshold
-        chosen = np.argmax(iou[:count]) if hits else count
+        chosen = _first_largest(iou[:count]) if hits else count
         votes[chosen] += 1
         for side in range(4):
             sums[chosen, side] += boxes[i, side]

@@ -37,41 +37,66 @@ def merge_regions(
     n, depth = features.shape
     means, sizes = np.empty((2 * n - 1, depth), np.float32), np.empty(2 * n - 1, np.float32)
     means[:n], sizes[:n] = features, areas
-    alive = np.ones(2 * n - 1, np.bool_)
+    merged_into = np.arange(2 * n - 1)  # itself, while a region lasts
     seen_by = np.full(2 * n - 1, -1)
-    neighbours = [[0][:0] for _ in range(2 * n - 1)]
-    heap = [(0.0, 0, 0)][:0]
-    edges = [(0, 0)][:0]
 
-    def connect(a: int, b: int) -> None:
-        neighbours[a].append(b)
-        neighbours[b].append(a)
-        edges.append((a, b))
-        heapq.heappush(heap, (_merge_cost(means, sizes, a, b, size_power), a, b))
-
+    # Row r of this table, from starts[r], has the neighbours that region r was born with.
+    starts = np.zeros(2 * n, np.int64)
+    starts[1 : n + 1] = np.bincount(touching.ravel(), minlength=n).cumsum()
+    others, costs = [0] * starts[n], [0.0] * starts[n]
+    pairs, ends = [(0, 0)][:0], starts[:n].copy()
     for i in range(len(touching)):
-        connect(touching[i, 0], touching[i, 1])
+        a, b = touching[i, 0], touching[i, 1]
+        pairs.append((a, b))
+        others[ends[a]], others[ends[b]] = b, a
+        costs[ends[a]] = costs[ends[b]] = _merge_cost(means, sizes, a, b, size_power)
+        ends[a] += 1
+        ends[b] += 1
 
+    # The heap holds only the cheapest merge of each row, which keeps it short.
+    heap = [(0.0, 0, 0)][:0]
+
+    def offer(region: int) -> None:
+        best = -1
+        for i in range(starts[region], starts[region + 1]):
+            if merged_into[others[i]] == others[i] and (best < 0 or costs[i] < costs[best]):
+                best = i
+        if best >= 0:
+            heapq.heappush(heap, (costs[best], others[best], region))
+
+    for leaf in range(n):
+        offer(leaf)
     children = np.empty((n - 1, 2), np.int64)
     for new in range(n, 2 * n - 1):
         _, a, b = heapq.heappop(heap)
-        while not (alive[a] and alive[b]):
+        while merged_into[a] != a or merged_into[b] != b:
+            if merged_into[b] == b:
+                offer(b)
             _, a, b = heapq.heappop(heap)
         children[new - n, 0], children[new - n, 1] = a, b
-        alive[a] = alive[b] = False
+        merged_into[a] = merged_into[b] = seen_by[new] = new
         sizes[new] = sizes[a] + sizes[b]
         share = sizes[a] / sizes[new]
         for d in range(depth):
             means[new, d] = means[b, d] + share * (means[a, d] - means[b, d])
-        for other in neighbours[a] + neighbours[b]:
-            if alive[other] and seen_by[other] != new:
-                seen_by[other] = new
-                connect(other, new)
+        for child in (a, b):
+            for i in range(starts[child], starts[child + 1]):
+                other = others[i]
+                while merged_into[other] != other:
+                    merged_into[other] = merged_into[merged_into[other]]
+                    other = merged_into[other]
+                if seen_by[other] != new:
+                    seen_by[other] = new
+                    pairs.append((other, new))
+                    others.append(other)
+                    costs.append(_merge_cost(means, sizes, other, new, size_power))
+        starts[new + 1] = len(others)
+        offer(new)
 
-    pairs = np.empty((len(edges), 2), np.int64)
-    for i, edge in enumerate(edges):
-        pairs[i, 0], pairs[i, 1] = edge
-    return children, pairs
+    neighbours = np.empty((len(pairs), 2), np.int64)
+    for i, pair in enumerate(pairs):
+        neighbours[i, 0], neighbours[i, 1] = pair
+    return children, neighbours
 
 
 @numba.njit(cache=True, nogil=True)

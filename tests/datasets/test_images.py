@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from mmicl.datasets import images
-from mmicl.datasets.images import ImageError, image_shape, read_image
+from mmicl.datasets.images import ImageError, image_shape, read_photo
 
 GREY = np.kron(np.array([[0, 90, 255], [200, 40, 255]], np.uint8), np.ones((16, 16), np.uint8))
 CLEAN = Image.fromarray(GREY).convert("RGB")
@@ -37,17 +37,17 @@ SAVERS = {
 @pytest.mark.parametrize("name", SAVERS)
 def test_every_way_of_saving_gives_the_clean_picture(name, tmp_path):
     SAVERS[name](tmp_path / name)
-    np.testing.assert_allclose(read_image(tmp_path / name).astype(int), np.asarray(CLEAN), atol=2)
+    np.testing.assert_allclose(read_photo(tmp_path / name).pixels.astype(int), np.asarray(CLEAN), atol=2)
     assert image_shape(tmp_path / name) == GREY.shape
 
 
 def test_channels_are_bgr(tmp_path):
     Image.new("RGB", (1, 1), (1, 2, 3)).save(tmp_path / "a.png")
-    assert read_image(tmp_path / "a.png").tolist() == [[[3, 2, 1]]]
+    assert read_photo(tmp_path / "a.png").pixels.tolist() == [[[3, 2, 1]]]
 
 
 def test_the_size_limit(tmp_path, monkeypatch):
     CLEAN.save(tmp_path / "a.png")
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     with pytest.raises(ImageError, match=r"a\.png: larger than the limit"):
-        read_image(tmp_path / "a.png")
+        read_photo(tmp_path / "a.png")

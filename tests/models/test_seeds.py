@@ -89,7 +89,7 @@ def test_a_pasted_box_holds_its_objects_features_and_hides_no_other():
 
 
 def test_a_seed_weighs_as_its_confidence_relative_to_its_class():
-    weigher = SeedWeigher(num_classes=2, near_iou=0.6, memory_share=0.5, temperature=0.5, power=1, momentum=0.9)
+    weigher = SeedWeigher(num_classes=2, near_iou=0.6, memory_share=0.5, temperature=0.5, momentum=0.9)
     boxes = T([[0.0, 0, 10, 10], [20, 0, 30, 10]])
     seeds, scores = MinedBoxes(boxes, T([0, 0]), torch.ones(2)), T([[0.8, 0, 0.2], [0.1, 0, 0.9]])
     similarity = T([[6.0, 1, 3], [3, 1, 6]]).log() * 0.5  # memory confidences of 0.6 and 0.3

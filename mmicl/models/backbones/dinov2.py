@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmicl.cache import tensors_digest
-from mmicl.compute import fast_dtype
+from mmicl.cache import fingerprint
+from mmicl.compute import fast_dtype, has_onednn
 from mmicl.ops.reduce import principal_directions
 from mmicl.registry import MODELS
 
@@ -17,6 +17,13 @@ from .weights import load_weights
 COLOUR_PIXELS = 4  # along each side of a patch
 # From normalised red, green and blue to lightness, red - green and yellow - blue, on about Lab's scale / 100.
 OPPONENT_COLOURS = ((0.07, 0.13, 0.03), (0.25, -0.25, 0.0), (0.1, 0.1, -0.2))
+
+
+def _project(layer: nn.Linear, x: Tensor, *, gelu: bool = False) -> Tensor:
+    """A linear layer. For float32 torch would call MKL, which takes twice as long as oneDNN on an AMD CPU."""
+    if has_onednn(x.device.type):
+        return torch.ops.mkldnn._linear_pointwise(x, layer.weight, layer.bias, "gelu" if gelu else "none", [], "none")
+    return F.gelu(layer(x)) if gelu else layer(x)
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -52,10 +59,9 @@ class DINOv2(nn.Module):
             vit = timm.models.model_entrypoint(arch)(dynamic_img_size=True)
         stored = load_weights(weights)
         vit.load_state_dict(stored, assign=True)
-        # Not a submodule, which keeps it out of checkpoints, optimisers and broadcasts. The feature cache hashes a
-        # backbone's tensors, so one stands in for it.
+        # Not a submodule, which keeps it out of checkpoints, optimisers and broadcasts.
         self.__dict__["vit"] = vit.requires_grad_(False).eval()
-        self.register_buffer("fingerprint", torch.tensor(list(bytes.fromhex(tensors_digest(stored)))), persistent=False)
+        self.register_buffer("fingerprint", fingerprint(stored), persistent=False)
         self.key_block = key_block
         self.key_channels = key_channels
 
@@ -77,11 +83,11 @@ class DINOv2(nn.Module):
         patches = self.vit.patch_embed(image[None])
         x = self.vit._pos_embed(patches)[0]
         for number, block in enumerate(self.vit.blocks, 1):
-            qkv = block.attn.qkv(block.norm1(x)).view(len(x), 3, block.attn.num_heads, -1)
+            qkv = _project(block.attn.qkv, block.norm1(x)).view(len(x), 3, block.attn.num_heads, -1)
             if number == self.key_block:
                 keys = qkv[:, 1].flatten(1)
-            x = x + block.ls1(block.attn.proj(_attend(*qkv.permute(1, 2, 0, 3))))
-            x = x + block.ls2(block.mlp(block.norm2(x)))
+            x = x.addcmul(block.ls1.gamma, _project(block.attn.proj, _attend(*qkv.permute(1, 2, 0, 3))))
+            x = x.addcmul(block.ls2.gamma, _project(block.mlp.fc2, _project(block.mlp.fc1, block.norm2(x), gelu=True)))
         first, grid = self.vit.num_prefix_tokens, patches.shape[1:3]
         keys = principal_directions(keys[first:], self.key_channels).to(x.dtype)
         return self.vit.norm(x[first:]).unflatten(0, grid), keys.unflatten(0, grid)

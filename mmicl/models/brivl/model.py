@@ -10,11 +10,10 @@ import torch.nn.functional as F
 from mmdet.structures import DetDataSample
 from torch import Tensor, nn
 
-from mmicl.compute import fast_autocast
-from mmicl.errors import UserError
 from mmicl.registry import MODELS
 
 from ..backbone_owner import BackboneOwner, Input
+from ..losses import require_finite
 from .negatives import Embedded
 from .sets import Sets, Tower
 
@@ -53,9 +52,10 @@ class BriVL(BackboneOwner):
         image_tower: dict,
         text_tower: dict,
         negatives: dict,
+        half_precision: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(half_precision=half_precision, **kwargs)
         self.extractor = MODELS.build(extractor)
         self.proposals = regions.get("proposals")
         self.grid = None if self.proposals else grid_boxes(regions["grid"])
@@ -85,7 +85,7 @@ class BriVL(BackboneOwner):
         return Sets(*(field.to(self.data_preprocessor.device) for field in cached))
 
     def _through(self, tower: nn.Module, sets: Sets) -> Tensor:
-        with fast_autocast(sets.members.device):
+        with self._precision():
             return tower(sets)
 
     def embed_images(self, images: Sequence[Input], samples: Sequence[DetDataSample]) -> Tensor:
@@ -104,13 +104,7 @@ class BriVL(BackboneOwner):
         def embed(towers: nn.ModuleList) -> list[Embedded]:
             return list(map(Embedded, map(self._through, towers, inputs), owners))
 
-        losses = self.negatives(self.towers, embed)
-        if not torch.stack(list(losses.values())).isfinite().all():
-            raise UserError(
-                f"The loss is not finite on the batch that starts with {samples[0].img_path}. Training stopped, and "
-                "the last checkpoint is intact. Try a lower learning rate."
-            )
-        return losses
+        return require_finite(self.negatives(self.towers, embed), f"the batch that starts with {samples[0].img_path}")
 
     def forward(self, inputs: Sequence[Input], data_samples: Sequence[DetDataSample], mode: str = "tensor") -> Any:
         if mode == "loss":

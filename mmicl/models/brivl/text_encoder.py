@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmicl.cache import weights_digest
+from mmicl.cache import fingerprint
 from mmicl.compute import fast_autocast
 from mmicl.errors import UserError
 from mmicl.registry import MODELS
@@ -58,7 +58,7 @@ class TextEncoder(nn.Module):
         bert.pooler = None
         self.layers, self.max_tokens, self.frozen = layers, max_tokens, frozen
         self.out_features = len(layers) * bert.config.hidden_size
-        self.register_buffer("fingerprint", torch.tensor(list(bytes.fromhex(weights_digest(bert)))), persistent=False)
+        self.register_buffer("fingerprint", fingerprint(bert.state_dict()), persistent=False)
         if frozen:  # not a submodule, as with DINOv2
             self.__dict__["bert"] = bert.requires_grad_(False).eval()
         else:
