@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from mmicl.errors import UserError
-from mmicl.files import cache_root, write_atomically
+from mmicl.files import cache_root, remove_abandoned, write_atomically
 
 # Raise this whenever a change to the code changes what is computed for the same settings.
 CODE_VERSION = 3
@@ -33,11 +33,6 @@ def weights_digest(module: nn.Module) -> str:
     return tensors_digest(dict(module.named_parameters()) | dict(module.named_buffers()))
 
 
-def fingerprint(weights: Mapping[str, Tensor]) -> Tensor:
-    """A buffer that stands in, in :func:`weights_digest`, for weights that a module keeps outside its parameters."""
-    return torch.tensor(list(bytes.fromhex(tensors_digest(weights))))
-
-
 class TensorCache:
     """One safetensors file for each key, in a folder named by the hash of ``recipe``.
 
@@ -49,6 +44,7 @@ class TensorCache:
     def __init__(self, kind: str, recipe: Mapping[str, Any]) -> None:
         text = json.dumps([CODE_VERSION, recipe], sort_keys=True)
         self.folder = cache_root() / kind / hashlib.sha256(text.encode()).hexdigest()[:24]
+        remove_abandoned(self.folder)
 
     def __contains__(self, key: str) -> bool:
         """Whether the entry is there and whole. Reads only its header."""

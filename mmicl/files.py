@@ -2,14 +2,17 @@
 
 import hashlib
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from mmicl.errors import UserError
+
+ABANDONED_SECONDS = 3600  # a scratch file this old is not another run's that is still being written
 
 
 def cache_root() -> Path:
@@ -42,6 +45,14 @@ def atomic_path(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror}. Free some space or choose another folder, then run the same "
             "command again."
         ) from error
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete the scratch files of :func:`atomic_path` that killed runs left in a folder."""
+    for scratch in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        with suppress(OSError):
+            if scratch.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                scratch.unlink()
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -1,11 +1,14 @@
-"""``mmicl setup``: put mmcv, mmengine, mmdet and mim into the current environment."""
+"""mmcv, mmengine, mmdet and mim: ``mmicl setup`` installs them, and our commands import them."""
 
+import gc
+import importlib
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 from mmicl.errors import UserError
@@ -17,17 +20,34 @@ STACK = {
     "mmcv": ("mmcv==2.1.0", ("mmcv", "mmcv-lite", "mmcv-full", "onedl-mmcv")),
     "mmdet": ("mmdet==3.3.0", ("mmdet", "onedl-mmdetection")),
 }
+# mmcv 2.1.0's setup.py fails from Python 3.13 on, so there the maintained fork takes the place of all three.
+FORK = {"mmengine": "onedl-mmengine==0.10.12", "mmcv": "onedl-mmcv==2.3.6", "mmdet": "onedl-mmdetection==3.5.1"}
 # mmcv's build, mmengine and mim import pkg_resources, which setuptools 81 dropped.
 SETUPTOOLS = "setuptools<81"
 # mim goes in without its declared dependencies: one of them, opendatalab, downgrades setuptools, requests and rich.
 MIM_NEEDS = ("click", "colorama", "model-index", "pandas", "requests", "rich", "tabulate", SETUPTOOLS)
 
 
+def import_stack() -> None:
+    """Import them at the start of a program, with the garbage collector off.
+
+    The imports make a million objects that last. Searching them again and again for cycles takes 3 seconds of 8.
+    """
+    if not all(map(find_spec, STACK)):
+        raise UserError("MMDetection is not installed. Run `mmicl setup` first.")
+    if "mmicl.engine" not in sys.modules:
+        gc.disable()
+        importlib.import_module("mmicl.engine")
+        gc.freeze()
+        gc.enable()
+
+
 def install_stack() -> None:
     """Install what is missing. Nothing that the user installed is replaced."""
     missing = [name for name, (_, providers) in STACK.items() if not _installed(*providers)]
+    fork = sys.version_info >= (3, 13) or _installed(*(pin.partition("==")[0] for pin in FORK.values()))
     for name in missing:
-        pin = STACK[name][0]
+        pin = FORK[name] if fork else STACK[name][0]
         print(f"Installing {pin}", flush=True)
         _pip("install", str(_mmcv_wheel(pin)) if name == "mmcv" else pin, SETUPTOOLS)
 

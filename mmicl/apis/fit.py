@@ -122,8 +122,7 @@ def _train(cfg: Config, out: Path, tagged: TaggedPhotos) -> Runner:
     identity = hashlib.sha256(f"{text}{stamps}".encode() + (out / "train.json").read_bytes()).hexdigest()[:12]
     cfg = Config.fromfile(out / "config.py")
     cfg.work_dir = str(out / "work" / identity)
-    last = max(Path(cfg.work_dir).glob("epoch_*.pth"), key=lambda file: int(file.stem[6:]), default=None)
-    cfg.resume, cfg.load_from = last is not None, last and str(last)
+    cfg.resume = True
     with redirect_stdout(io.StringIO()):  # the logger keeps this stream, which leaves it only its file
         runner = TagRunner.from_cfg(cfg)
     runner.register_hook(_ProgressBar())
@@ -205,6 +204,7 @@ def _run(
     write_coco(out / "boxes.json", review.photos, tagged.classes)
     write_report(out / "report.html", tagged, review, metrics, Path(runner.work_dir))
     save_model(out / "model.pth", runner.model.state_dict(), runner.cfg, tagged.classes)
-    for checkpoint in (out / "work").glob("*/epoch_*.pth"):
-        checkpoint.unlink()
+    for pattern in ("last_checkpoint", "epoch_*.pth", ".*.partial"):
+        for file in (out / "work").glob(f"*/{pattern}"):
+            file.unlink()
     return FitResult(out / "model.pth", Path(runner.logger.log_file), metrics)

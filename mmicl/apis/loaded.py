@@ -13,8 +13,9 @@ from mmicl.datasets.images import Photo, read_photo
 from mmicl.engine.checkpoint import check_fit
 from mmicl.errors import UserError
 from mmicl.registry import MODELS
+from mmicl.zoo import find_model
 
-from .model_file import KINDS, find_model, load_model
+from .model_file import KINDS, load_model
 
 
 class LoadedModel:

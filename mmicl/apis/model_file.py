@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from mmengine import Config, ConfigDict
 
-from mmicl.engine.checkpoint import FORMAT_VERSION, refusing_unsafe
+from mmicl.cache import tensors_digest
+from mmicl.engine.checkpoint import FORMAT_VERSION, check_intact, refusing_unsafe
 from mmicl.errors import UserError
-from mmicl.files import file_digest, write_atomically
+from mmicl.files import write_atomically
 from mmicl.models.roi_extractor import LAYERS
 from mmicl.registry import MODELS, TASK_UTILS, TRANSFORMS
 
-ZOO = Path(__file__).parents[1] / "zoo"  # files are named <config>-<first 8 digits of their SHA-256>.pth
 KINDS = dict(TagDetector="a detector", BriVL="a retrieval model, such as brivl_dinov2-s_flickr8k")
 
 
@@ -27,22 +27,10 @@ def save_model(path: Path, state_dict: dict, cfg: Config, classes: Sequence[str]
         test_dataloader=dict(dataset=dataset), visualizer=dict(type="mmdet.DetLocalVisualizer", name="visualizer")
     )
     meta = dict(mmicl_format=FORMAT_VERSION, cfg=Config(kept).pretty_text, dataset_meta=dict(classes=list(classes)))
+    meta["weights_sha256"] = tensors_digest(state_dict)
     content = io.BytesIO()
     torch.save(dict(meta=meta, state_dict={name: value.cpu() for name, value in state_dict.items()}), content)
     write_atomically(path, content.getvalue())
-
-
-def find_model(model: str | Path) -> Path:
-    """The file of a checkpoint's path or of a model-zoo name."""
-    if Path(model).is_file():
-        return Path(model)
-    zoo = {file.stem.rpartition("-")[0]: file for file in sorted(ZOO.glob("*.pth"))}
-    if str(model) not in zoo:
-        raise UserError(f"{model} is neither a checkpoint file nor in the model zoo, which has: {', '.join(zoo)}.")
-    file = zoo[str(model)]
-    if not file_digest(file).startswith(file.stem.rpartition("-")[2]):
-        raise UserError(f"{file} is damaged: it does not match the hash in its name. Install mmicl again.")
-    return file
 
 
 def _literal(node: ast.expr) -> Any:
@@ -83,6 +71,7 @@ def load_model(path: Path) -> tuple[dict, ConfigDict, list[dict]]:
     """A checkpoint, its model's config and its test pipeline."""
     with refusing_unsafe(path):
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    check_intact(checkpoint)
     try:
         statements = [each for each in ast.parse(checkpoint["meta"]["cfg"]).body if isinstance(each, ast.Assign)]
         nodes = {ast.unparse(each.targets[0]): each.value for each in statements}

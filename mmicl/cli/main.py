@@ -5,18 +5,16 @@ import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 from mmicl import SCORE_THR, __version__
 from mmicl.errors import UserError
+from mmicl.stack import import_stack, install_stack
 
 TAGS_HELP = "a CSV or TSV, a COCO JSON file, or a folder of VOC XML files"
 
 
 def _setup(args: argparse.Namespace) -> None:
-    from mmicl.stack import install_stack
-
     install_stack()
 
 
@@ -93,11 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--classes", help="with --captions, the classes to detect, separated by commas")
     add("--out", type=Path, default=Path("run"), help="the folder for the results (default: run)")
     add("--val", type=Path, help="boxed photos to score against, as COCO JSON or a folder of VOC XML files")
-    add(
-        "--size",
-        type=int,
-        help="long side, in pixels, at which photos are seen (default: 504)",
-    )
+    add("--size", type=int, help="long side, in pixels, at which photos are seen (default: 504)")
     add("--seed", type=_whole(0, 2**31 - 1), default=0, help="of the random numbers (default: 0)")
     add("--dry-run", action="store_true", help="say what was read, and train nothing")
     add("--overwrite", action="store_true", help="replace a finished run")
@@ -133,10 +127,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0, 1 after an error, 2 after wrong usage, or 130 after Ctrl-C."""
     args = _parser().parse_args(argv)
     try:
-        if args.run is not _setup and not all(map(find_spec, ("mmcv", "mmengine", "mmdet"))):
-            raise UserError("MMDetection is not installed. Run `mmicl setup` first.")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"mmcv|mmdet|mmengine|torch")  # nothing that a user can act on
+            if args.run is not _setup:
+                import_stack()
             args.run(args)
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

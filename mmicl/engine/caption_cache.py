@@ -36,7 +36,7 @@ class LoadCachedCaptions(BaseTransform):
 @torch.no_grad()
 def use_caption_cache(encoder: TextEncoder, dataset: BaseDataset, encoder_cfg: dict) -> None:
     """Fill the cache for a data set, and make its pipeline add ``caption_features``."""
-    device = encoder.fingerprint.device.type
+    device = encoder.fingerprint.digest.device.type
     cache = TensorCache("captions", dict(encoder_cfg, digest=weights_digest(encoder), arithmetic=arithmetic(device)))
     photos = (dataset.get_data_info(index)["captions"] for index in range(len(dataset)))
     missing = [captions for captions in photos if _key(captions) not in cache]

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 from mmengine.hooks import Hook
-from mmengine.runner import Runner
+from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
+from mmicl.cache import tensors_digest
 from mmicl.errors import UserError, bullet_list
 from mmicl.registry import HOOKS
+from mmicl.tags.photos import fold
 
 from .hooks import bare_model
 
@@ -44,11 +46,19 @@ def refusing_unsafe(path: str | Path) -> Iterator[None]:
         raise UserError(f"Cannot load the checkpoint {path}: {error}. If it is damaged, use another copy.") from error
 
 
+def check_intact(checkpoint: Any) -> None:
+    """Stop unless this is a checkpoint that we can read, whose weights match any hash that it holds."""
+    if not isinstance(checkpoint, dict) or "state_dict" not in checkpoint:
+        raise UserError("The file is not a checkpoint of mmicl or mmengine: it has no `state_dict`.")
+    meta = checkpoint.get("meta", {})
+    if (version := meta.get("mmicl_format", FORMAT_VERSION)) > FORMAT_VERSION:
+        raise UserError(f"The checkpoint has format {version}, from a newer mmicl. Upgrade mmicl to open it.")
+    if "weights_sha256" in meta and meta["weights_sha256"] != tensors_digest(checkpoint["state_dict"]):
+        raise UserError("The checkpoint is damaged: its weights do not match their hash. Use another copy.")
+
+
 def check_fit(checkpoint: dict, model: nn.Module) -> None:
     """Stop unless the checkpoint holds exactly this model's weights. mmengine would warn, and keep random ones."""
-    version = checkpoint.get("meta", {}).get("mmicl_format", FORMAT_VERSION)
-    if version > FORMAT_VERSION:
-        raise UserError(f"The checkpoint has format {version}, from a newer mmicl. Upgrade mmicl to open it.")
     stored = {name: tuple(value.shape) for name, value in checkpoint["state_dict"].items()}
     wanted = {name: tuple(value.shape) for name, value in model.state_dict().items()}
     problems = [
@@ -62,6 +72,15 @@ def check_fit(checkpoint: dict, model: nn.Module) -> None:
         )
 
 
+def _check_classes(checkpoint: dict, metainfo: Mapping) -> None:
+    stored = checkpoint.get("meta", {}).get("dataset_meta", {}).get("classes") or ()
+    for label, (old, new) in enumerate(zip(stored, metainfo.get("classes") or ())):
+        if fold(old) != fold(new):
+            raise UserError(
+                f"The weights are for other classes: their class {label} is {old}, and the data's is {new}."
+            )
+
+
 @HOOKS.register_module()
 class CheckpointFormatHook(Hook):
     """Saves plain data only, and checks what is loaded.
@@ -73,11 +92,17 @@ class CheckpointFormatHook(Hook):
     priority = "LOWEST"
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        if not all(values.isfinite().all() for values in checkpoint["state_dict"].values()):  # from the last gradient
+            raise UserError("The weights are not finite. Training stopped, and the last checkpoint is intact.")
         hub = checkpoint["message_hub"]
         hub.update(log_scalars={}, resumed_keys=dict.fromkeys(hub["runtime_info"], True))
         checkpoint["meta"]["mmicl_format"] = FORMAT_VERSION
         checkpoint.update({key: plain(value) for key, value in checkpoint.items() if key != "state_dict"})
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        check_intact(checkpoint)
         checkpoint.get("meta", {}).pop("config", None)  # Runner.resume would execute it
         check_fit(checkpoint, bare_model(runner))
+        for loop in (runner._train_loop, runner._val_loop, runner._test_loop):
+            if isinstance(loop, BaseLoop):  # the others are still configs
+                _check_classes(checkpoint, getattr(loop.dataloader.dataset, "metainfo", {}))

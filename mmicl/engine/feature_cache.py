@@ -29,6 +29,7 @@ from .hooks import bare_model
 
 # Transforms that never look at the pixels, or whose effect can be had on the feature maps.
 CACHEABLE = (LoadImageFromFile, ResizeView, ProposalSource, RandomFlip, LoadAnnotations, PackTaggedInputs)
+PROBE_SIDE = 224  # strides of 14 and of 32 both divide it
 # What of a model's config decides its cache entries.
 CACHED_PARTS = ("data_preprocessor", "backbone", "grouping", "half_precision")
 
@@ -85,13 +86,13 @@ class _Encoder:
 
     @cached_property
     def probe(self) -> FeatureMaps:
-        """The maps of a blank 448x448 view, a size that strides of 14 and 32 both divide."""
-        return self._encode(torch.zeros(3, 448, 448, dtype=torch.uint8))[0]
+        """The maps of a blank view."""
+        return self._encode(torch.zeros(3, PROBE_SIDE, PROBE_SIDE, dtype=torch.uint8))[0]
 
     def entry_size(self, shape: tuple[int, int]) -> int:
         pixels = sum(np.prod(self.resize.size(shape, scale)) for scale in self.resize.scales)
         boxes = self.model.grouping.max_proposals * len(self.resize.scales) if self.model.grouping else 0
-        return int(pixels * sum(values.nbytes for values in self.probe.maps) / 448**2 + boxes * 5 * 4)
+        return int(pixels * sum(values.nbytes for values in self.probe.maps) / PROBE_SIDE**2 + boxes * 5 * 4)
 
 
 def leaves(dataset: Dataset) -> Iterator[BaseDataset]:
@@ -164,7 +165,7 @@ def use_feature_cache(model: BackboneOwner, dataset: BaseDataset, model_cfg: dic
     paths = [dataset.get_data_info(index)["img_path"] for index in range(len(dataset))]
     cache.fill(paths, encoder, encoder.entry_size, resize.min_side)
     maps = encoder.probe.maps
-    stride = 448 // min(values.shape[-1] for values in maps)
+    stride = PROBE_SIDE // min(values.shape[-1] for values in maps)
     loader = LoadCachedFeatures(cache, resize, levels=len(maps), stride=stride, proposals=model.grouping is not None)
     dataset.pipeline.transforms = [loader, *(step for step in transforms if not isinstance(step, CACHEABLE[:2]))]
     return True

@@ -11,12 +11,13 @@ from typing import Any
 
 import torch
 from mmengine.dist import is_distributed, master_only
-from mmengine.runner import Runner
+from mmengine.runner import Runner, find_latest_checkpoint
 
 from mmicl.compute import keep_freed_memory, select_device
 from mmicl.errors import UserError
-from mmicl.files import atomic_path
+from mmicl.files import atomic_path, remove_abandoned
 from mmicl.registry import RUNNERS
+from mmicl.zoo import find_model, zoo_files
 
 from .checkpoint import refusing_unsafe
 
@@ -54,6 +55,7 @@ class TagRunner(Runner):
         logging.raiseExceptions = False  # or a full disk prints a traceback for each line of the log
         with _naming_full_disk(work_dir):
             super().__init__(model, work_dir, **kwargs)
+        remove_abandoned(Path(self.work_dir))
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         with _naming_full_disk(self.work_dir):
@@ -65,7 +67,26 @@ class TagRunner(Runner):
             torch.distributed.init_process_group("gloo")  # mmengine would select a CUDA device first
         super().setup_env(env_cfg)
 
+    def _init_model_weights(self) -> None:
+        try:
+            super()._init_model_weights()
+        except OSError as error:
+            raise UserError(
+                f"Cannot get the pretrained weights: {error}. Set `checkpoint` in the backbone's `init_cfg` to a copy."
+            ) from error
+
+    def load_or_resume(self) -> None:
+        # mmengine writes the file `last_checkpoint` in place, so a killed run may leave it empty.
+        if self._resume and self._load_from is None and not find_latest_checkpoint(self.work_dir):
+            saved = (file for kind in ("epoch", "iter") for file in Path(self.work_dir).glob(f"{kind}_*.pth"))
+            newest = max(saved, key=lambda file: file.stat().st_mtime_ns, default=None)
+            self._resume, self._load_from = newest is not None, newest and str(newest)
+        super().load_or_resume()
+
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:
+        """Also takes a name in the model zoo."""
+        if filename in zoo_files():
+            filename = str(find_model(filename))
         with refusing_unsafe(filename):
             return super().load_checkpoint(filename, *args, **kwargs)
 

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmicl.ops.attention import attend
 from mmicl.proposals.instances import split_instances
 from mmicl.proposals.outline import snapped_box
 from mmicl.registry import MODELS
@@ -124,10 +125,10 @@ class ExtentCue(nn.Module):
     @torch.no_grad()
     def _regions(self, tokens: Tensor, logits: Tensor, foreground: Tensor, prototypes: Tensor) -> tuple[Tensor, Tensor]:
         """Each tag's strength in the patches of its region, (H * W, T), and which patches are clearly some tag's."""
-        unit = F.normalize(tokens, dim=1)
-        affinity = ((unit / self.smoothing) @ unit.T).softmax(1)
+        unit = F.normalize(tokens, dim=1)[None]
         # Centred, so that low precision is spent on the differences between patches.
-        smoothed = (affinity @ torch.cat([logits - logits.mean(0), foreground], 1)).float()
+        rough = torch.cat([logits - logits.mean(0), foreground], 1).to(unit.dtype)
+        smoothed = attend(unit, unit, rough[None], scale=1 / self.smoothing).float()
         classes, things = _unit_range(smoothed[:, :-1]), smoothed[:, -1:].clamp(0, 0.7)
         small = prototypes.any(1)
         if small.any():

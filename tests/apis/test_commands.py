@@ -17,6 +17,7 @@ from mmdet.datasets import CocoDataset
 from mmdet.datasets.transforms import LoadProposals
 from PIL import Image
 from pycocotools.coco import COCO
+from torchvision.ops import box_convert, box_iou
 
 from mmicl.apis import Detector, fit, recipe
 from mmicl.cli.main import main
@@ -143,6 +144,13 @@ def test_every_python_interface_finds_the_same(detector, run, home):
         assert sample.pred_instances.labels[0] == expected.labels[0]
 
 
+def test_a_large_jpeg_gives_the_boxes_of_its_full_decoding(detector, home, tmp_path):
+    Image.open(home / "new" / "synthetic-1-000.jpg").resize((2803, 2245)).save(tmp_path / "large.jpg", quality=95)
+    reduced, full = detector([tmp_path / "large.jpg", Image.open(tmp_path / "large.jpg")])
+    assert (reduced.ori_shape, reduced.scale_factor) == (full.ori_shape, full.scale_factor)
+    assert box_iou(reduced.pred_instances.bboxes[:1], full.pred_instances.bboxes[:4]).max() > 0.85
+
+
 def test_tags_limit_the_classes_and_each_keeps_a_box(detector, home):
     found = detector(home / "new" / "synthetic-1-000.jpg", score_thr=1, tags=["A'B$猫", "../x"]).pred_instances
     assert sorted(found.labels.tolist()) == [0, 2]
@@ -197,8 +205,6 @@ def test_detect_turns_tags_into_boxes(run, home, tmp_path, capsys):
 
 
 def test_proposals_cover_the_objects_and_load_in_mmdet(scenes, tmp_path):
-    from torchvision.ops import box_convert, box_iou
-
     photo = scenes / "synthetic-0-000.jpg"
     assert [mmicl("propose", photo, "--out", tmp_path / name) for name in ("a.json", "a.pkl")] == [0, 0]
     found = json.loads((tmp_path / "a.json").read_text())["annotations"]

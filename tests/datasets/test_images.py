@@ -51,3 +51,19 @@ def test_the_size_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     with pytest.raises(ImageError, match=r"a\.png: larger than the limit"):
         read_photo(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(("name", "shape"), [("a.JPG", (8, 12)), ("turned.jpg", (8, 12)), ("turned.png", (32, 48))])
+def test_a_large_jpeg_decodes_smaller_and_keeps_its_full_shape(name, shape, tmp_path):
+    SAVERS[name](tmp_path / name)
+    photo = read_photo(tmp_path / name, min_side=7)
+    assert (photo.pixels.shape[:2], photo.shape) == (shape, GREY.shape)
+    np.testing.assert_allclose(photo.pixels[..., 0].astype(int), GREY[:: 32 // shape[0], :: 32 // shape[0]], atol=2)
+
+
+def test_a_photo_that_was_checked_and_then_damaged_is_checked_again(tmp_path):
+    CLEAN.save(tmp_path / "a.png")
+    assert image_shape(tmp_path / "a.png") == GREY.shape
+    (tmp_path / "a.png").write_text("not a photo")
+    with pytest.raises(ImageError, match="not a JPEG"):
+        image_shape(tmp_path / "a.png")

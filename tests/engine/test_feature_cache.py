@@ -17,7 +17,7 @@ def prepared(cfg, model=None):
     """The model, its test set as the hook leaves it, and how many images went through the backbone."""
     model, dataset = model or MODELS.build(cfg.model).to("cpu").eval(), DATASETS.build(cfg.test_dataloader.dataset)
     passes = []
-    handle = model.backbone.register_forward_pre_hook(lambda _, inputs: passes.append(inputs[0].shape[-1] != 448))
+    handle = model.backbone.register_forward_pre_hook(lambda _, inputs: passes.append(inputs[0].shape[-1] != 224))
     runner = SimpleNamespace(model=model, cfg=cfg, test_dataloader=SimpleNamespace(dataset=dataset))
     FeatureCacheHook().before_test(runner)
     handle.remove()
@@ -57,7 +57,7 @@ def test_only_what_is_missing_damaged_or_stale_is_computed(scenes, tmp_path, own
     Image.open(photo).rotate(180).save(photo)
     assert prepared(cfg, model)[2] == 1
 
-    model.backbone.fingerprint += 1  # other weights
+    model.backbone.fingerprint.digest += 1  # other weights
     assert prepared(cfg, model)[2] == 5
     cfg.test_dataloader.dataset.pipeline[1].scales = [(56, 56)]
     assert prepared(cfg, model)[2] == 5

@@ -35,7 +35,7 @@ def test_the_checkpoint_is_plain_data_with_the_memory_and_without_the_backbone(t
     checkpoint = torch.load(trained[0] / "epoch_2.pth", weights_only=True)
     assert_same_weights(checkpoint["state_dict"], trained[1])
     assert checkpoint["state_dict"]["roi_head.refinement.memory.filled"][-1] == 2
-    assert not any(name.startswith("backbone") for name in checkpoint["state_dict"])
+    assert [name for name in checkpoint["state_dict"] if "backbone" in name] == ["backbone.fingerprint.digest"]
     assert checkpoint["meta"]["mmicl_format"] == 1
 
 
@@ -84,6 +84,31 @@ def test_weights_of_another_model_are_an_error(trained, voc, tmp_path):
     cfg = small_config(DEFAULT, voc, tmp_path, {"model.num_classes": 3, "load_from": str(trained[0] / "epoch_2.pth")})
     with pytest.raises(UserError, match="do not fit the config"):
         build_runner(cfg).test()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda file: file["state_dict"].pop("neck.bias"), r"neck\.bias: none in the checkpoint"),
+        (lambda file: file["state_dict"]["backbone.fingerprint.digest"].add_(1), "other pretrained weights"),
+        (lambda file: file["meta"].update(dataset_meta=dict(classes=["zebra"] * 20)), "class 0 is zebra"),
+        (lambda file: file["meta"].update(mmicl_format=99), "newer mmicl"),
+        (lambda file: file["meta"].update(weights_sha256="0"), "do not match their hash"),
+        (lambda file: file.pop("state_dict"), "not a checkpoint of mmicl"),
+    ],
+)
+def test_a_checkpoint_that_differs_in_any_way_is_an_error(damage, message, trained, voc, tmp_path):
+    checkpoint = torch.load(trained[0] / "epoch_2.pth")
+    damage(checkpoint)
+    torch.save(checkpoint, tmp_path / "other.pth")
+    with pytest.raises(UserError, match=message):
+        build_runner(small_config(DEFAULT, voc, tmp_path, EAGER | dict(load_from=str(tmp_path / "other.pth")))).test()
+
+
+def test_a_stock_backbone_without_its_pretrained_weights_is_an_error(voc, tmp_path):
+    missing = dict(type="Pretrained", checkpoint=str(tmp_path / "resnet.pth"))
+    with pytest.raises(UserError, match=r"Cannot get the pretrained weights.*resnet\.pth"):
+        build_runner(small_config("icl_r50-c4_voc07", voc, tmp_path, {"model.backbone.init_cfg": missing})).train()
 
 
 def test_a_checkpoint_that_names_a_callable_is_refused(voc, tmp_path):

@@ -99,7 +99,7 @@ def test_only_a_trained_text_encoder_is_in_checkpoints_and_a_missing_extra_is_na
     cfg = dict(small_config("brivl_dinov2-s_flickr8k", "", "").model.text_encoder)
     del cfg["type"]
     frozen, trained = TextEncoder(**cfg), TextEncoder(**cfg, frozen=False)
-    assert not frozen.state_dict() and trained(["a dog"]).members.requires_grad
+    assert list(frozen.state_dict()) == ["fingerprint.digest"] and trained(["a dog"]).members.requires_grad
     together = frozen(["a dog runs over the grass", "cat"])
     assert together.sizes.tolist() == [8, 3]
     torch.testing.assert_close(together.members[8:], frozen(["cat"]).members, atol=0.1, rtol=0.05)

@@ -136,7 +136,7 @@ def test_dinov2_equals_timm():
     theirs = torch.nn.functional.normalize(theirs - theirs.mean(0))
     torch.testing.assert_close(ours @ ours.T, theirs @ theirs.T, atol=1e-2, rtol=0)
     assert torch.cosine_similarity(backbone.to("cpu")(image)[0].float(), expected).min() > 0.98  # bf16, if native
-    assert not backbone.state_dict()
+    assert list(backbone.state_dict()) == ["fingerprint.digest"]
 
 
 def test_reduced_keys_are_finite_for_a_blank_or_tiny_image():

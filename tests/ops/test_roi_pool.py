@@ -1,10 +1,14 @@
+import mmcv.ops
 import pytest
 import torch
 import torch.nn.functional as F
+import torchvision
 from helpers import random_boxes
+from hypothesis import given
+from hypothesis import strategies as st
 from torchvision.ops import roi_align
 
-from mmicl.ops import average_roi_pool, deform_roi_pool
+from mmicl.ops import average_roi_pool, deform_roi_pool, max_roi_pool
 
 
 def random_rois(count):
@@ -55,3 +59,34 @@ def test_average_pooling_is_the_mean_over_the_bins_pixels():
     pooled = average_roi_pool(features, torch.tensor([[1.0, 3, 1, 18, 15], [0, 0, 0, 24, 20]]), (2, 3), 1 / 4)
     torch.testing.assert_close(pooled[0], F.avg_pool2d(pixels[1, :, 1:15, 3:18], (7, 5)))
     torch.testing.assert_close(pooled[1], F.avg_pool2d(pixels[0], (10, 8)))
+
+
+@given(seed=st.integers(0, 999), channels=st.sampled_from([1, 5, 130]), bins=st.sampled_from([1, (2, 3), 7]))
+def test_max_pooling_and_its_gradient_equal_torchvisions(seed, channels, bins):
+    torch.manual_seed(seed)
+    features = torch.randn(2, channels, 9, 13).round().requires_grad_()  # with ties
+    corners = torch.randint(-30, 130, (12, 4)).float()  # some outside the map, some inside out, some on half a cell
+    rois = torch.cat([torch.randint(2, (12, 1)), corners], 1)[: seed % 13]
+    ours, theirs = (pool(features, rois, bins, 1 / 8) for pool in (max_roi_pool, torchvision.ops.roi_pool))
+    assert torch.equal(ours, theirs)
+    upstream = torch.randn_like(theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(each, features, upstream) for each in (ours, theirs)))
+    assert torch.equal(max_roi_pool(features.detach(), rois, bins, 1 / 8), theirs)
+
+
+@pytest.mark.skipif(
+    not torch.cuda.is_available() or mmcv.ops.get_compiling_cuda_version() == "not available",
+    reason="needs a GPU and mmcv's CUDA ops",
+)
+@pytest.mark.parametrize("sampling_ratio", [0, 2])
+def test_deformable_pooling_equals_mmcvs_cuda_kernel(sampling_ratio):
+    features = torch.randn(1, 8, 25, 25, device="cuda", requires_grad=True)
+    rois = torch.nn.functional.pad(random_boxes(20), (1, 0)).cuda()
+    offsets = torch.randn(20, 2, 3, 3, device="cuda")
+    ours, theirs = (
+        pool(features, rois, offsets, (3, 3), 1 / 4, sampling_ratio, 0.1)
+        for pool in (deform_roi_pool, mmcv.ops.deform_roi_pool)
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(each.square().sum(), features) for each in (ours, theirs))
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)

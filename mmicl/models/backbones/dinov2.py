@@ -7,11 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmicl.cache import fingerprint
 from mmicl.compute import fast_dtype, has_onednn
+from mmicl.errors import UserError
+from mmicl.ops.attention import attend
 from mmicl.ops.reduce import principal_directions
 from mmicl.registry import MODELS
 
+from ..fingerprint import Fingerprint
 from .weights import load_weights
 
 COLOUR_PIXELS = 4  # along each side of a patch
@@ -24,15 +26,6 @@ def _project(layer: nn.Linear, x: Tensor, *, gelu: bool = False) -> Tensor:
     if has_onednn(x.device.type):
         return torch.ops.mkldnn._linear_pointwise(x, layer.weight, layer.bias, "gelu" if gelu else "none", [], "none")
     return F.gelu(layer(x)) if gelu else layer(x)
-
-
-def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Attention within one image: (heads, tokens, width) three times to (tokens, heads * width)."""
-    if queries.device.type == "cpu" and queries.dtype == torch.bfloat16:
-        # torch's fused kernel does not use AVX-512 bf16 products. One head at a time does, and stays in the cache.
-        queries = queries * queries.shape[-1] ** -0.5
-        return torch.cat([(q @ k.T).softmax(-1) @ v for q, k, v in zip(queries, keys, values)], 1)
-    return F.scaled_dot_product_attention(queries[None], keys[None], values[None])[0].transpose(0, 1).flatten(1)
 
 
 @MODELS.register_module()
@@ -51,24 +44,27 @@ class DINOv2(nn.Module):
     """
 
     vit: Any
-    fingerprint: Tensor
 
     def __init__(self, *, arch: str, weights: str, key_block: int, key_channels: int) -> None:
         super().__init__()
         with torch.device("meta"):
             vit = timm.models.model_entrypoint(arch)(dynamic_img_size=True)
         stored = load_weights(weights)
-        vit.load_state_dict(stored, assign=True)
+        try:
+            vit.load_state_dict(stored, assign=True)
+        except RuntimeError:
+            raise UserError(f"The weights {weights} are not those of a {arch}. Correct `arch` or `weights`.") from None
         # Not a submodule, which keeps it out of checkpoints, optimisers and broadcasts.
         self.__dict__["vit"] = vit.requires_grad_(False).eval()
-        self.register_buffer("fingerprint", fingerprint(stored), persistent=False)
+        self.fingerprint = Fingerprint(stored.values(), weights)
         self.key_block = key_block
         self.key_channels = key_channels
 
     def _apply(self, *args: Any, **kwargs: Any) -> "DINOv2":
         """Whenever the module moves, the ViT follows, in the precision that suits the device."""
         super()._apply(*args, **kwargs)
-        self.vit.to(self.fingerprint.device, fast_dtype(self.fingerprint.device.type))
+        device = self.fingerprint.digest.device
+        self.vit.to(device, fast_dtype(device.type))
         return self
 
     @torch.no_grad()
@@ -86,7 +82,8 @@ class DINOv2(nn.Module):
             qkv = _project(block.attn.qkv, block.norm1(x)).view(len(x), 3, block.attn.num_heads, -1)
             if number == self.key_block:
                 keys = qkv[:, 1].flatten(1)
-            x = x.addcmul(block.ls1.gamma, _project(block.attn.proj, _attend(*qkv.permute(1, 2, 0, 3))))
+            attended = attend(*qkv.permute(1, 2, 0, 3), scale=block.attn.scale)
+            x = x.addcmul(block.ls1.gamma, _project(block.attn.proj, attended))
             x = x.addcmul(block.ls2.gamma, _project(block.mlp.fc2, _project(block.mlp.fc1, block.norm2(x), gelu=True)))
         first, grid = self.vit.num_prefix_tokens, patches.shape[1:3]
         keys = principal_directions(keys[first:], self.key_channels).to(x.dtype)

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmicl.cache import fingerprint
 from mmicl.compute import fast_autocast
 from mmicl.errors import UserError
 from mmicl.registry import MODELS
 
+from ..fingerprint import Fingerprint
 from .sets import Sets
 
 BATCH = 128
@@ -50,7 +50,6 @@ class TextEncoder(nn.Module):
     """
 
     bert: Any
-    fingerprint: Tensor
 
     def __init__(self, *, weights: str, layers: Sequence[int], max_tokens: int, frozen: bool = True) -> None:
         super().__init__()
@@ -58,14 +57,14 @@ class TextEncoder(nn.Module):
         bert.pooler = None
         self.layers, self.max_tokens, self.frozen = layers, max_tokens, frozen
         self.out_features = len(layers) * bert.config.hidden_size
-        self.register_buffer("fingerprint", fingerprint(bert.state_dict()), persistent=False)
+        self.fingerprint = Fingerprint(bert.parameters(), weights)
         if frozen:  # not a submodule, as with DINOv2
             self.__dict__["bert"] = bert.requires_grad_(False).eval()
         else:
             self.bert = bert
 
     def _encode(self, texts: list[str]) -> Sequence[Tensor]:
-        device = self.fingerprint.device
+        device = self.fingerprint.digest.device
         batch = self.tokenizer(texts, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt")
         with fast_autocast(device):
             states = self.bert.to(device)(**batch.to(device), output_hidden_states=True).hidden_states

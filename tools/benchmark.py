@@ -1,0 +1,31 @@
+"""Time each part of mmicl beside a plain baseline, on a GPU if there is one, and print a Markdown table."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help="which rows to run (default: all but scale, which takes an hour)")
+    parser.add_argument("--voc", type=Path, default=Path("data/VOCdevkit"), help="needs VOC07's first test photos")
+    parser.add_argument("--photos", type=int, default=20, help="how many of them; scale takes 2,500 times as many")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs of each side, after one to warm up")
+    args = parser.parse_args()
+
+    from benchmarks import ROWS
+    from benchmarks.inputs import Inputs
+    from benchmarks.measure import Bench
+
+    if unknown := set(args.rows) - set(ROWS):
+        parser.error(f"there is no row {', '.join(sorted(unknown))}; choose from {', '.join(ROWS)}")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["MMICL_CACHE"] = str(Path(folder, "cache"))
+        inputs, bench = Inputs.write(Path(folder), args.voc.absolute(), args.photos), Bench(args.repeats)
+        for name in args.rows or [name for name in ROWS if name != "scale"]:
+            ROWS[name](bench, inputs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""The commands that use DINOv2, beside timm's own pass of it, and the proposals beside selective search."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import timm
+import torch
+from mmengine.registry import init_default_scope
+
+from mmicl.apis import Detector
+from mmicl.compute import fast_dtype, parallel_map, select_device
+from mmicl.datasets import ResizeView
+from mmicl.datasets.images import read_photo
+from mmicl.engine.feature_cache import use_feature_cache
+from mmicl.files import cache_root
+from mmicl.registry import DATASETS
+
+from .inputs import Inputs, config
+from .measure import Bench, Timing, mmicl_command, run
+
+MODEL = "icl_dinov2-s_voc07"
+BIN = Path(sys.executable).parent
+EPOCH_PHOTOS = 10  # times --photos
+
+
+def _views(folder: Path) -> list[torch.Tensor]:
+    proposer = config(MODEL).proposer
+    resize = ResizeView(scales=[proposer.scale], divisor=proposer.divisor)
+    return [resize.view(read_photo(path), proposer.scale) for path in sorted(folder.iterdir())]
+
+
+def _timm(folder: Path) -> Callable:
+    """The backbone alone, on images that are already decoded and resized."""
+    device = select_device()
+    vit = timm.create_model(config(MODEL).proposer.backbone.arch, dynamic_img_size=True).to(device).eval()
+    images = [view[None].to(device) / 255 for view in _views(folder)]
+    return torch.no_grad()(lambda: [vit.forward_features(image).mean() for image in images])
+
+
+def _backbone_pass(bench: Bench, inputs: Inputs) -> Timing:
+    return bench.time(_timm, inputs.photos["500 px"]).per(inputs.count)  # both sizes give the same views
+
+
+def _command(*command: object) -> Callable:
+    return lambda: run(*command)
+
+
+def start(bench: Bench, inputs: Inputs) -> None:
+    bench.row("`mmicl --help`", "", bench.time(_command, BIN / "mmicl", "--help"), memory=False)
+    for size, folder in inputs.photos.items():
+        timing = bench.time(_command, BIN / "mmicl", "detect", MODEL, min(folder.iterdir()))
+        bench.row("The first box, from a new process", size, timing, memory=False)
+
+
+def _detect_singly(folder: Path) -> Callable:
+    detector = Detector(MODEL)
+    return lambda: [detector(path) for path in folder.iterdir()]
+
+
+def detect(bench: Bench, inputs: Inputs) -> None:
+    baseline = _backbone_pass(bench, inputs)
+    for size, folder in inputs.photos.items():
+        timing = bench.time(mmicl_command, "detect", MODEL, folder, "--out", inputs.folder / "boxes.json")
+        bench.row("`mmicl detect`, a photo", size, timing.per(inputs.count), baseline)
+    for size, folder in inputs.photos.items():
+        bench.row("`Detector`, one photo a call", size, bench.time(_detect_singly, folder).per(inputs.count), baseline)
+
+
+def _fill(folder: Path) -> Callable:
+    init_default_scope("mmicl")
+    cfg, model, listing = config(MODEL), Detector(MODEL).model, folder.with_suffix(".json")
+    photos = [dict(img_id=path.name, img_path=str(path), tags=[]) for path in folder.iterdir()]
+    listing.write_text(json.dumps(dict(metainfo={}, data_list=photos)))
+    dataset = dict(type="TaggedImageDataset", ann_file=str(listing), pipeline=cfg.train_dataloader.dataset.pipeline)
+
+    def work() -> None:
+        shutil.rmtree(cache_root() / "features", ignore_errors=True)
+        for path in folder.iterdir():
+            path.touch()  # or its check would be remembered
+        use_feature_cache(model, DATASETS.build(dataset), cfg.model)
+
+    return work
+
+
+def _square_product(side: int) -> Callable:
+    device = select_device()
+    matrix = torch.randn(side, side, device=device, dtype=fast_dtype(device))
+    return lambda: matrix @ matrix
+
+
+def _flops(view: torch.Tensor) -> float:
+    """Of DINOv2-S's matrix products: 12 blocks of width 384, on the patches and 5 more tokens."""
+    tokens = view[0].numel() // 14**2 + 5
+    return 2 * 12 * (12 * tokens * 384**2 + 2 * tokens**2 * 384)
+
+
+def cache(bench: Bench, inputs: Inputs) -> None:
+    peak = 2 * 4096**3 / bench.time(_square_product, 4096).seconds
+    flops = sum(map(_flops, _views(inputs.photos["500 px"])))
+    for size, folder in inputs.photos.items():
+        timing = bench.time(_fill, folder)
+        given = f"{size}; {flops / timing.seconds / peak:.0%} of a peak of {peak / 1e9:.0f} GFLOPS"
+        bench.row("Filling the cache, a photo", given, timing.per(inputs.count), _backbone_pass(bench, inputs))
+
+
+def _epoch(inputs: Inputs) -> Callable:
+    """Seconds for a step of the second epoch, from the log. Trained weights give the cue its usual work."""
+    steps, work_dir = EPOCH_PHOTOS * inputs.count, inputs.folder / "epoch"
+    options = {
+        "load_from": MODEL,
+        "train_cfg.max_epochs": 2,
+        "train_dataloader.dataset.data_root": inputs.voc,
+        "train_dataloader.dataset.ann_file": "VOC2007/ImageSets/Main/test.txt",
+        "train_dataloader.dataset.indices": steps,
+        "default_hooks.logger.interval": steps,
+        "log_processor.window_size": steps,
+    } | dict.fromkeys(("val_cfg", "val_dataloader", "val_evaluator"))
+
+    def work() -> float:
+        settings = [f"{key}={value}" for key, value in options.items()]
+        gpus = int(select_device() == "cuda")
+        command = BIN / "mim", "train", "mmdet", config(MODEL).filename, "--gpus", gpus, "--work-dir", work_dir
+        run(*command, "--cfg-options", *settings)
+        return json.loads(max(work_dir.glob("*/vis_data/scalars.json")).read_text().splitlines()[-1])["time"]
+
+    return work
+
+
+def epoch(bench: Bench, inputs: Inputs) -> None:
+    timing, given = bench.time(_epoch, inputs, once=True), f"{EPOCH_PHOTOS * inputs.count} photos"
+    bench.row("An epoch through `mim train`, a photo", given, timing, _backbone_pass(bench, inputs))
+    filling = bench.time(_fill, inputs.photos["500 px"]).per(inputs.count)
+    bench.row("The same, against filling the cache", given, timing, filling)
+
+
+def _grouping(folder: Path) -> Callable:
+    model = Detector(MODEL).model
+    features = [(model.backbone(model.data_preprocessor.normalise(view)), view.shape[1:]) for view in _views(folder)]
+    return lambda: list(parallel_map(lambda each: model.grouping(*each), features))
+
+
+def _selective_search(folder: Path, peer: Path) -> Callable:
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", peer, "opencv-contrib-python-headless")
+    command = [sys.executable, Path(__file__).with_name("selective_search.py"), folder, str(torch.get_num_threads())]
+    return lambda: float(subprocess.check_output(command, env=os.environ | dict(PYTHONPATH=str(peer))))
+
+
+def grouping(bench: Bench, inputs: Inputs) -> None:
+    folder = inputs.photos["500 px"]  # larger photos would slow only the baseline
+    ours, baseline = bench.time(_grouping, folder), bench.time(_selective_search, folder, inputs.folder / "peer")
+    bench.row("Proposals, a photo", "500 px", ours.per(inputs.count), baseline.per(inputs.count), memory=False)

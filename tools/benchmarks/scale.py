@@ -1,0 +1,52 @@
+"""Whether time for each photo and memory stay flat from VOC07's number of photos to ten times as many.
+
+The photos are synthetic and tiny, and are seen at that size, so that whatever grows with their number stands out.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from mmicl.apis.model_file import save_model
+from mmicl.datasets.synthetic import write_scenes
+from mmicl.files import cache_root
+from mmicl.zoo import find_model
+
+from .inputs import Inputs, config
+from .measure import Bench, mmicl_command
+
+SIDE = 56
+RETRIEVER = "brivl_dinov2-s_flickr8k"
+
+
+def _write_photos(folder: Path, count: int) -> None:
+    """Copies of 200 scenes, each with its own noise, so that the cache tells them apart."""
+    scenes, rng = write_scenes(folder.with_name("scenes"), count=200, seed=0), np.random.default_rng(count)
+    tags = [row.partition(",")[2] for row in scenes[0].with_name("tags.csv").read_text().splitlines()[1:]]
+    pictures = [np.asarray(Image.open(path).resize((SIDE, SIDE))).clip(0, 240) for path in scenes]
+    folder.mkdir()
+    for i in range(count):
+        Image.fromarray(pictures[i % 200] + rng.integers(0, 16, (SIDE, SIDE, 1), np.uint8)).save(folder / f"{i}.jpg")
+    (folder / "tags.csv").write_text("image,tags\n" + "".join(f"{i}.jpg,{tags[i % 200]}\n" for i in range(count)))
+
+
+def scale(bench: Bench, inputs: Inputs) -> None:
+    cfg, retriever = config(RETRIEVER), inputs.folder / "retriever.pth"
+    cfg.test_dataloader.dataset.pipeline[1].scales = [(SIDE, SIDE)]
+    save_model(retriever, torch.load(find_model(RETRIEVER), weights_only=True)["state_dict"], cfg, [])
+    timings = []
+    for count in (250 * inputs.count, 2500 * inputs.count):
+        photos, run = inputs.folder / f"photos-{count}", inputs.folder / f"run-{count}"
+        _write_photos(photos, count)
+        commands = [
+            ("fit", photos, "--tags", photos / "tags.csv", "--size", SIDE, "--out", run),
+            ("detect", run / "model.pth", photos, "--out", run / "found.json"),
+            ("search", retriever, photos, "a house"),
+        ]
+        timings.append([bench.time(mmicl_command, *command, once=True).per(count) for command in commands])
+        shutil.rmtree(cache_root())
+    for command, few, many in zip(commands, *timings):
+        bench.row(f"`mmicl {command[0]}`, a photo", f"{count:,} photos against {count // 10:,}", many, few)
