@@ -14,6 +14,7 @@ from mmicl.registry import TRANSFORMS
 
 from .images import Photo, read_photo
 
+MIN_DECODED_SIDE = 256  # decoding smaller still would save no time
 MIRRORED_DIMS = {"horizontal": (-1,), "vertical": (-2,), "diagonal": (-2, -1)}
 
 
@@ -51,7 +52,7 @@ class ResizeView(BaseTransform):
     @property
     def min_side(self) -> int:
         """A photo whose sides are at least so long has the detail for any of the scales."""
-        return max(short for _, short in self.scales)
+        return max(MIN_DECODED_SIDE, *(short for _, short in self.scales))
 
     def _resize(self, results: dict, size: tuple[int, int]) -> dict:
         # Bilinear sampling skips pixels, and so aliases, when it shrinks by more than half.

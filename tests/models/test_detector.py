@@ -49,6 +49,7 @@ def test_empty_cases_give_finite_losses_and_reach_every_parameter(name, classes)
 
 def test_eq5_has_a_term_for_each_head_and_testing_averages_the_heads():
     model, image, data = build("icl_vgg16_voc07", num_classes=2), torch.randn(1, 3, 56, 56), sample([1], 3)
+    model.half_precision = False
     terms = ["image", "contrastive", *(f"{kind}{k}" for kind in ("cls", "reg") for k in (1, 2, 3))]
     assert set(model.loss([image], [data])) == {f"loss_{term}" for term in terms}
 

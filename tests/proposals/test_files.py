@@ -92,6 +92,23 @@ def test_every_format_gives_the_same_boxes_best_first(tmp_path, kind):
     assert load(INFO)["proposals"].tolist() == [XYXY[3].tolist()]
 
 
+@given(seed=st.integers(0, 999), count=st.integers(2, 40), kind=st.sampled_from(["mat", "v7.3", "detectron", "mmdet"]))
+def test_any_boxes_come_back_from_any_format(tmp_path_factory, seed, count, kind):
+    rng = np.random.default_rng(seed)
+    corners = rng.integers(0, (50, 30), (count, 2))
+    boxes = np.unique([[0, 0, 100, 60], *np.hstack([corners, corners + rng.integers(1, (50, 30), (count, 2))])], axis=0)
+    boxes, scores = boxes.astype(np.float32), rng.permutation(len(boxes)).astype(np.float32)
+    matlab = dict(boxes=np.add(boxes, [1, 1, 0, 0])[:, [1, 0, 3, 2]], scores=scores[:, None])
+    file = {
+        "mat": ("mcg/000007.mat", scipy.io.savemat, matlab),
+        "v7.3": ("mcg/000007.mat", save_v73, matlab),
+        "detectron": ("a.pkl", save_pickle, dict(indexes=[7], boxes=[boxes - [0, 0, 1, 1]], scores=[scores])),
+        "mmdet": ("a.pkl", save_pickle, {INFO["img_path"]: dict(bboxes=boxes, scores=scores)}),
+    }[kind]
+    found = loader(tmp_path_factory.mktemp("any"), *file, min_size=0)(INFO)["proposals"]
+    assert found.tolist() == boxes[np.argsort(-scores)].tolist()
+
+
 @pytest.mark.parametrize(
     ("boxes", "likely"), [(DETECTRON, "xyxy0"), (MATLAB[:, [1, 0, 3, 2]], "xyxy1"), (MATLAB - 1, "yxyx0")]
 )
