@@ -26,6 +26,7 @@ FORK = {"mmengine": "onedl-mmengine==0.10.12", "mmcv": "onedl-mmcv==2.3.6", "mmd
 SETUPTOOLS = "setuptools<81"
 # mim goes in without its declared dependencies: one of them, opendatalab, downgrades setuptools, requests and rich.
 MIM_NEEDS = ("click", "colorama", "model-index", "pandas", "requests", "rich", "tabulate", SETUPTOOLS)
+IMPORT = ("-c", "import mmcv.ops, mmdet.models")
 
 
 def import_stack() -> None:
@@ -51,12 +52,12 @@ def install_stack() -> None:
         print(f"Installing {pin}", flush=True)
         _pip("install", str(_mmcv_wheel(pin)) if name == "mmcv" else pin, SETUPTOOLS)
 
-    problem = _import_problem()
+    problem = _problem(*IMPORT)
     if missing and ("libGL" in problem or "libgthread" in problem):
         print("This machine has no graphics libraries: switching to OpenCV's headless build", flush=True)
         _pip("uninstall", "--yes", "opencv-python")
         _pip("install", "--force-reinstall", "--no-deps", "opencv-python-headless")
-        problem = _import_problem()
+        problem = _problem(*IMPORT)
     if problem:
         raise UserError(
             f"mmcv, mmengine and mmdet are installed but do not work together: {problem}\n"
@@ -67,6 +68,8 @@ def install_stack() -> None:
         print("Installing mim", flush=True)
         _pip("install", *MIM_NEEDS)
         _pip("install", "--no-deps", "openmim==0.3.9")
+    if problem := _problem("-m", "mmicl.apis.kernels"):
+        raise UserError(f"mmicl does not run on the installed packages: {problem}\nUse a new virtual environment.")
     print("Ready:", ", ".join(_installed(*providers) for _, providers in STACK.values()))
 
 
@@ -76,9 +79,9 @@ def _installed(*distributions: str) -> str:
     return next((f"{dist.name} {dist.version}" for dist in found), "")
 
 
-def _import_problem() -> str:
-    """The last line of the error from importing the stack in a new interpreter, or an empty string."""
-    run = subprocess.run([sys.executable, "-c", "import mmcv.ops, mmdet.models"], capture_output=True, text=True)
+def _problem(*args: str) -> str:
+    """The last line of the error from a new interpreter with these arguments, or an empty string."""
+    run = subprocess.run([sys.executable, *args], capture_output=True, text=True)
     return (run.stderr.strip() or f"exit status {run.returncode}").splitlines()[-1] if run.returncode else ""
 
 

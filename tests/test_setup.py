@@ -4,6 +4,7 @@ import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import pytest
 from helpers import ROOT
@@ -24,7 +25,7 @@ def pip_calls(monkeypatch):
             (folder / "mmcv.whl").touch()
 
     monkeypatch.setattr(stack, "_pip", pip)
-    monkeypatch.setattr(stack, "_import_problem", lambda: "")
+    monkeypatch.setattr(stack, "_problem", lambda *args: "")
     return calls
 
 
@@ -38,9 +39,24 @@ def test_a_working_stack_is_left_alone_the_fork_too(pip_calls, monkeypatch):
     assert pip_calls == []
 
 
+@pytest.mark.parametrize(
+    ("python", "present", "package"),
+    [((3, 12), [], "mmdet"), ((3, 13), [], "onedl-mmdetection"), ((3, 12), ["onedl-mmcv"], "onedl-mmdetection")],
+)
+def test_the_fork_is_taken_on_a_new_python_or_beside_a_part_of_it(
+    python, present, package, pip_calls, monkeypatch, own_cache
+):
+    installed(monkeypatch, *present)
+    monkeypatch.setattr(stack, "sys", SimpleNamespace(version_info=python))
+    stack.install_stack()
+    assert [args[1].partition("==")[0] for args, _ in pip_calls if args[1].startswith(("mmdet", "onedl-mmdet"))] == [
+        package
+    ]
+
+
 def test_a_broken_stack_is_reported_and_not_replaced(pip_calls, monkeypatch):
     installed(monkeypatch, "mmcv-lite", "mmengine", "mmdet")
-    monkeypatch.setattr(stack, "_import_problem", lambda: "No module named 'mmcv._ext'")
+    monkeypatch.setattr(stack, "_problem", lambda *args: "No module named 'mmcv._ext'")
     with pytest.raises(UserError, match=r"mmcv\._ext"):
         stack.install_stack()
     assert pip_calls == []

@@ -1,30 +1,30 @@
-"""Strip a training checkpoint down to what `mmicl detect` or `mmicl search` needs, and name it by its hash."""
+"""Make a training run fit to share. Writes weights without the optimiser's state, named by their hash; the log's
+progress and scores; a model card; and an entry in a metafile."""
 
 import argparse
 from pathlib import Path
 
-from mmengine import Config
-
-from mmicl.apis.model_file import load_model, save_model
-from mmicl.files import file_digest
+from mmicl.errors import UserError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", type=Path)
     parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("--out-dir", type=Path, default=Path())
+    parser.add_argument("--logs", type=Path, nargs="+", required=True, help="of training and of testing, in order")
+    parser.add_argument("--hardware", required=True, help="what it was trained on")
+    parser.add_argument("--out-dir", type=Path, default=Path("published"), help="(default: published)")
+    parser.add_argument("--metafile", type=Path, help="(default: metafile.yml in --out-dir)")
     parser.add_argument("--half", action="store_true", help="store float16 weights, in half the space")
     args = parser.parse_args()
+    args.metafile = args.metafile or args.out_dir / "metafile.yml"
 
-    checkpoint, _, _ = load_model(args.checkpoint)
-    weights = checkpoint["state_dict"]
-    if args.half:
-        weights = {name: value.half() if value.is_floating_point() else value for name, value in weights.items()}
-    path = args.out_dir / f"{args.config.stem}-unnamed.pth"
-    classes = checkpoint["meta"].get("dataset_meta", {}).get("classes", [])
-    save_model(path, weights, Config.fromfile(args.config), classes)
-    print(path.replace(path.with_stem(f"{args.config.stem}-{file_digest(path)[:8]}")))
+    from mmicl.apis.publish import publish
+
+    try:
+        print(publish(**vars(args)))
+    except (UserError, OSError) as error:
+        raise SystemExit(f"error: {error}") from None
 
 
 if __name__ == "__main__":

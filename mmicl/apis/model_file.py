@@ -3,7 +3,7 @@
 import ast
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import torch
 from mmengine import Config, ConfigDict
 
 from mmicl.cache import tensors_digest
-from mmicl.engine.checkpoint import FORMAT_VERSION, check_intact, refusing_unsafe
+from mmicl.engine.checkpoint import FORMAT_VERSION, check_intact, reading_checkpoint
 from mmicl.errors import UserError
 from mmicl.files import write_atomically
 from mmicl.models.roi_extractor import LAYERS
@@ -20,9 +20,17 @@ from mmicl.registry import MODELS, TASK_UTILS, TRANSFORMS
 KINDS = dict(TagDetector="a detector", BriVL="a retrieval model, such as brivl_dinov2-s_flickr8k")
 
 
+def pipeline_of(cfg: Mapping) -> list[dict]:
+    """A config's test pipeline."""
+    dataset = cfg["test_dataloader"]["dataset"]
+    while "pipeline" not in dataset:
+        dataset = dataset["dataset"]
+    return dataset["pipeline"]
+
+
 def save_model(path: Path, state_dict: dict, cfg: Config, classes: Sequence[str]) -> None:
     """Write what detection needs, for mmicl and for mmdet's inferencer: no optimiser state and no data paths."""
-    dataset = dict(type="mmicl.TaggedImageDataset", pipeline=cfg.test_dataloader.dataset.pipeline)
+    dataset = dict(type="mmicl.TaggedImageDataset", pipeline=pipeline_of(cfg))
     kept = {key: cfg[key] for key in ("default_scope", "model")} | dict(
         test_dataloader=dict(dataset=dataset), visualizer=dict(type="mmdet.DetLocalVisualizer", name="visualizer")
     )
@@ -69,20 +77,19 @@ def _check_types(value: Any) -> None:
 
 def load_model(path: Path) -> tuple[dict, ConfigDict, list[dict]]:
     """A checkpoint, its model's config and its test pipeline."""
-    with refusing_unsafe(path):
+    with reading_checkpoint(path):
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     check_intact(checkpoint)
     try:
         statements = [each for each in ast.parse(checkpoint["meta"]["cfg"]).body if isinstance(each, ast.Assign)]
         nodes = {ast.unparse(each.targets[0]): each.value for each in statements}
-        model, dataset = _literal(nodes["model"]), _literal(nodes["test_dataloader"])["dataset"]
-        while "pipeline" not in dataset:
-            dataset = dataset["dataset"]
+        cfg = {name: _literal(nodes[name]) for name in ("model", "test_dataloader")}
+        model, pipeline = cfg["model"], pipeline_of(cfg)
         detector = model["type"].endswith("TagDetector") and checkpoint["meta"]["dataset_meta"]["classes"]
         if not detector and not model["type"].endswith("BriVL"):
             raise ValueError("it is not one of mmicl's models")
-        _check_types([model, dataset["pipeline"]])
+        _check_types([model, pipeline])
     except (LookupError, TypeError, ValueError, SyntaxError, AttributeError) as error:
         reason = error if isinstance(error, ValueError) else "it does not hold an mmicl config"
         raise UserError(f"Cannot use the checkpoint {path}: {reason}.") from None
-    return checkpoint, ConfigDict(model), dataset["pipeline"]
+    return checkpoint, ConfigDict(model), pipeline

@@ -1,5 +1,6 @@
 """The checkpoint format: mmengine's, as plain data that torch's safe loading accepts."""
 
+import os
 import pickle
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ from mmicl.tags.photos import fold
 from .hooks import bare_model
 
 FORMAT_VERSION = 1
+FORCE_SAFE = dict(TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="0")
 
 
 def plain(value: Any) -> Any:
@@ -34,12 +36,27 @@ def plain(value: Any) -> Any:
 
 
 @contextmanager
-def refusing_unsafe(path: str | Path) -> Iterator[None]:
-    """Explain why a checkpoint does not load, without torch's advice to turn safe loading off."""
+def safe_loading(what: str | Path) -> Iterator[None]:
+    """Make torch load plain data only, and say so without its advice to turn that off.
+
+    Left alone, mmengine loads a URL unsafely, and its fork so retries whatever safe loading refuses.
+    """
+    before = {name: os.environ.get(name, "0") for name in FORCE_SAFE}
+    os.environ.update(FORCE_SAFE)
     try:
         yield
     except pickle.UnpicklingError:
-        raise UserError(f"{path} is not a checkpoint of plain data. It was not loaded: that could run code.") from None
+        raise UserError(f"{what} is not a checkpoint of plain data. It was not loaded: that could run code.") from None
+    finally:
+        os.environ.update(before)
+
+
+@contextmanager
+def reading_checkpoint(path: str | Path) -> Iterator[None]:
+    """:func:`safe_loading`, with a short error for a file that is missing or damaged."""
+    try:
+        with safe_loading(path):
+            yield
     except FileNotFoundError as error:
         raise UserError(f"There is no checkpoint at {path}. Correct the path.") from error
     except (OSError, EOFError, RuntimeError) as error:

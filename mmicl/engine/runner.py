@@ -19,7 +19,7 @@ from mmicl.files import atomic_path, remove_abandoned
 from mmicl.registry import RUNNERS
 from mmicl.zoo import find_model, zoo_files
 
-from .checkpoint import refusing_unsafe
+from .checkpoint import reading_checkpoint, safe_loading
 
 _print_traceback = sys.excepthook
 
@@ -69,7 +69,8 @@ class TagRunner(Runner):
 
     def _init_model_weights(self) -> None:
         try:
-            super()._init_model_weights()
+            with safe_loading("The file of pretrained weights"):
+                super()._init_model_weights()
         except OSError as error:
             raise UserError(
                 f"Cannot get the pretrained weights: {error}. Set `checkpoint` in the backbone's `init_cfg` to a copy."
@@ -87,7 +88,7 @@ class TagRunner(Runner):
         """Also takes a name in the model zoo."""
         if filename in zoo_files():
             filename = str(find_model(filename))
-        with refusing_unsafe(filename):
+        with reading_checkpoint(filename):
             return super().load_checkpoint(filename, *args, **kwargs)
 
     @master_only

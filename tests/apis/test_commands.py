@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -107,7 +108,8 @@ def test_an_interrupted_fit_carries_on_to_the_weights_that_mim_trains(scenes, tm
     assert (mmicl(*command), mmicl(*command)) == (130, 0)
     assert len(steps) == 8 + 5 * (recipe.default_config().train_cfg.max_epochs - 1)
 
-    mim = [Path(sys.executable).with_name("mim"), "train", "mmdet", tmp_path / "run" / "config.py", "--gpus", "0"]
+    mmdet = packages_distributions()["mmdet"][0]  # the fork has another name
+    mim = [Path(sys.executable).with_name("mim"), "train", mmdet, tmp_path / "run" / "config.py", "--gpus", "0"]
     subprocess.run([*mim, "--work-dir", tmp_path / "again"], check=True, capture_output=True)
     again = torch.load((tmp_path / "again" / "last_checkpoint").read_text())
     assert_same_weights(again["state_dict"], torch.load(tmp_path / "run" / "model.pth")["state_dict"])

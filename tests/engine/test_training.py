@@ -8,6 +8,7 @@ from helpers import assert_same_weights, build_runner, small_config, write_voc
 from mmengine import ConfigDict
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from mmicl.apis import Detector
 from mmicl.compute import fast_dtype
 from mmicl.errors import UserError
 
@@ -111,10 +112,27 @@ def test_a_stock_backbone_without_its_pretrained_weights_is_an_error(voc, tmp_pa
         build_runner(small_config("icl_r50-c4_voc07", voc, tmp_path, {"model.backbone.init_cfg": missing})).train()
 
 
-def test_a_checkpoint_that_names_a_callable_is_refused(voc, tmp_path):
-    torch.save(dict(state_dict={}, hook=os.getcwd), tmp_path / "bad.pth")
+@pytest.mark.parametrize("route", ["file", "url", "pretrained", "detect"])
+def test_a_checkpoint_that_names_a_callable_is_refused(route, voc, tmp_path, monkeypatch):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")  # the usual advice to mmdet's users
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    bad = tmp_path / "hub" / "checkpoints" / "bad.pth"  # where a download is kept, so that none is made
+    bad.parent.mkdir(parents=True)
+    torch.save(dict(state_dict={}, hook=Payload()), bad)
     with pytest.raises(UserError, match="could run code"):
-        build_runner(small_config(DEFAULT, voc, tmp_path, dict(load_from=str(tmp_path / "bad.pth")))).test()
+        if route == "detect":
+            Detector(bad)
+        elif route == "pretrained":
+            options = {"model.backbone.init_cfg": dict(type="Pretrained", checkpoint=str(bad))}
+            build_runner(small_config("icl_r50-c4_voc07", voc, tmp_path, options)).train()
+        else:
+            source = str(bad) if route == "file" else "http://127.0.0.1:0/bad.pth"
+            build_runner(small_config(DEFAULT, voc, tmp_path, dict(load_from=source))).test()
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_missing_data_set_names_the_path_and_the_remedy(tmp_path):

@@ -1,0 +1,50 @@
+Collections:
+- Name: ICL
+  Paper:
+    Title: Instance-Level Contrastive Learning for Weakly Supervised Object Detection
+Models:
+- Name: icl_dinov2-s_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_dinov2-s_voc07.py
+  Metadata:
+    Paper's Figures: 55.4 / 74.0
+- Name: icl_dinov2-s_no-memory_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_dinov2-s_no-memory_voc07.py
+- Name: icl_vgg16_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_vgg16_voc07.py
+  Metadata:
+    Paper's Figures: 55.4 / 74.0
+- Name: icl_vgg16_no-imu_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_vgg16_no-imu_voc07.py
+  Metadata:
+    Paper's Figures: 53.6 / 72.9
+- Name: icl_vgg16_no-mim_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_vgg16_no-mim_voc07.py
+  Metadata:
+    Paper's Figures: 49.7 / 69.6
+- Name: icl_vgg16_no-mps_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_vgg16_no-mps_voc07.py
+  Metadata:
+    Paper's Figures: 52.9 / 71.4
+- Name: icl_vgg16_voc12
+  In Collection: ICL
+  Config: configs/icl/icl_vgg16_voc12.py
+  Metadata:
+    Paper's Figures: 50.1 / 70.4
+- Name: icl_vgg16_coco
+  In Collection: ICL
+  Config: configs/icl/icl_vgg16_coco.py
+- Name: icl_r50-c4_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_r50-c4_voc07.py
+- Name: icl_r50-fpn_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_r50-fpn_voc07.py
+- Name: icl_swin-t-fpn_voc07
+  In Collection: ICL
+  Config: configs/icl/icl_swin-t-fpn_voc07.py

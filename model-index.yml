@@ -1,0 +1,6 @@
+Import:
+  - configs/icl/metafile.yml
+  - configs/oicr/metafile.yml
+  - configs/wsddn/metafile.yml
+  - configs/brivl/metafile.yml
+  - configs/retrain/metafile.yml

@@ -1,0 +1,108 @@
+"""The model zoo, publishing, and files that earlier releases wrote."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ROOT, assert_same_weights, build_runner, small_config
+from mmengine import Config
+
+from mmicl import zoo
+from mmicl.apis import Detector, Retriever
+from mmicl.apis.model_file import load_model
+from mmicl.apis.publish import logged_results, publish
+from mmicl.engine.checkpoint import plain
+from mmicl.errors import UserError
+from mmicl.files import file_digest
+from mmicl.zoo.index import read_metafile
+
+TOOL = runpy.run_path(str(ROOT / "tools" / "model_zoo.py"))
+PUBLISHED = {model["Name"]: model for model in TOOL["models"]() if "Weights" in model}
+STORED = ROOT / "tests" / "stored"  # never rewrite these: add files when the format changes
+
+
+def test_the_page_is_what_the_metafiles_say():
+    assert (ROOT / "docs" / "model_zoo.md").read_text(encoding="utf-8") == TOOL["page"](), "run tools/model_zoo.py"
+
+
+def test_the_metafiles_list_every_config_but_the_ablations_and_every_file_of_the_zoo():
+    configs = {
+        path for path in ROOT.glob("configs/[a-z]*/*.py") if not path.stem.endswith(("-train", "queue_flickr8k"))
+    }
+    assert {ROOT / model["Config"] for model in TOOL["models"]()} == configs
+    files = list(ROOT.glob("mmicl/zoo/*.pth"))
+    assert {ROOT / model["Weights"] for model in PUBLISHED.values()} == set(files)
+    sizes = [file.stat().st_size for file in files]
+    assert max(sizes) <= 12e6 and sum(sizes) <= 40e6
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_published_model_opens_by_name_and_has_its_configs_model_and_its_logs_scores(name):
+    entry = PUBLISHED[name]
+    cfg, loaded = Config.fromfile(ROOT / entry["Config"]), (Retriever if "brivl" in name else Detector)(name)
+    assert plain(load_model(loaded.path)[1]) == plain(cfg.model)
+    assert logged_results((ROOT / entry["Metadata"]["Log"]).read_text(), cfg) == entry["Results"] != []
+
+
+def test_a_damaged_file_in_the_zoo_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "mine-0123abcd.pth").write_bytes(b"damaged")
+    monkeypatch.setattr(zoo, "__file__", str(tmp_path / "__init__.py"))
+    with pytest.raises(UserError, match="does not match the hash in its name"):
+        Detector("mine")
+
+
+def test_a_users_run_is_published_with_its_scores_and_without_its_paths(voc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {"log_level": "INFO", "default_hooks.logger.interval": 5, "experiment_name": "published"}
+    cfg = small_config("icl_dinov2-s_voc07", voc, tmp_path / "run", options)
+    cfg.test_evaluator[0].iou_thrs = 0.05  # so that ten steps score above 0
+    cfg.dump("mine.py")
+    runner = build_runner(cfg)
+    weights, scores = runner.train().state_dict(), runner.test()
+    Path("metafile.yml").write_text("Models:\n- Name: other\n- Name: mine\n  In Collection: Mine\n")
+    options = dict(logs=[Path(runner.logger.log_file)], hardware="<b>a laptop", out_dir=Path("out"), half=False)
+    options["metafile"] = Path("metafile.yml")
+
+    path = publish(Path("mine.py"), Path("run/epoch_2.pth"), **options)
+    assert path.name == f"mine-{file_digest(path)[:8]}.pth"
+    assert set(torch.load(path)) == {"meta", "state_dict"}
+    assert_same_weights(Detector(path).model.state_dict(), weights)
+    other, mine = read_metafile(Path("metafile.yml"))["Models"]
+    assert (other, mine["In Collection"], mine["Weights"]) == (dict(Name="other"), "Mine", str(path))
+    assert mine["Results"][0]["Metrics"]["mAP"] == pytest.approx(100 * scores["pascal_voc/mAP"], abs=0.06)
+    assert [(result["Dataset"], next(iter(result["Metrics"]))) for result in mine["Results"]] == [
+        ("test", "mAP"),
+        ("trainval", "CorLoc"),
+    ]
+    card = path.with_suffix(".md").read_text()
+    assert "\n    aeroplane\n" in card and all(line.startswith("    ") for line in card.splitlines() if "<b>" in line)
+    assert not any(str(voc.parent).encode() in file.read_bytes() for file in Path("out").iterdir())
+
+    with pytest.raises(UserError, match="is not the config of"):
+        publish(ROOT / "configs/icl/icl_dinov2-s_voc07.py", Path("run/epoch_2.pth"), **options)
+    content, needle = path.read_bytes(), weights["neck.bias"].cpu().numpy().tobytes()
+    path.write_bytes(content.replace(needle, bytes(len(needle))))
+    with pytest.raises(UserError, match="do not match their hash"):
+        Detector(path)
+
+
+@pytest.mark.parametrize("name", ["format-1-model.pth", "format-1-epoch.pth"])
+def test_a_stored_checkpoint_opens_whole(name, scenes):
+    detector, stored = Detector(STORED / name, device="cpu"), torch.load(STORED / name)
+    assert stored["meta"]["mmicl_format"] == 1
+    assert_same_weights(detector.model.state_dict(), stored["state_dict"])
+    assert detector.classes[:2] == ["aeroplane", "bicycle"]
+    assert len(detector(scenes / "synthetic-0-000.jpg").pred_instances) == 100
+
+
+def test_a_stored_run_resumes_with_its_own_config(voc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(voc, "data/VOCdevkit")
+    Path("config.py").write_text(torch.load(STORED / "format-1-epoch.pth")["meta"]["cfg"])
+    cfg = Config.fromfile("config.py")
+    cfg.update(resume=True, load_from=str(STORED / "format-1-epoch.pth"))
+    build_runner(cfg).train()
+    steps = {int(state["step"]) for state in torch.load("run/epoch_2.pth")["optimizer"]["state"].values()}
+    assert steps == {10} and not Path("run/epoch_1.pth").exists()
