@@ -92,7 +92,7 @@ def _mmcv_wheel(pin: str) -> Path:
     if not any(folder.glob("*.whl")):
         if os.name != "nt" and not shutil.which(os.environ.get("CXX", "c++").split()[0]):
             raise UserError("mmcv needs a C++ compiler. Install g++ or Xcode's command line tools, then run again.")
-        print(f"Compiling mmcv: about 4 minutes on 2 cores, once. The wheel is kept in {folder}", flush=True)
+        print(f"Compiling mmcv: 4 to 6 minutes on 2 cores, once. The wheel is kept in {folder}", flush=True)
         _pip("install", SETUPTOOLS, "wheel", "ninja")
         _pip(
             *("wheel", pin, "--no-deps", "--no-build-isolation", "--no-cache-dir", "--wheel-dir", str(folder)),

@@ -8,23 +8,24 @@ from pathlib import Path
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help="which rows to run (default: all but scale, which takes an hour)")
+    parser.add_argument("rows", nargs="*", help="which rows to run (default: all but scale-fit and scale-search)")
     parser.add_argument("--voc", type=Path, default=Path("data/VOCdevkit"), help="needs VOC07's first test photos")
-    parser.add_argument("--photos", type=int, default=20, help="how many of them; scale takes 2,500 times as many")
+    parser.add_argument("--photos", type=int, default=20, help="how many of them; scale rows take 2,500 times that")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs of each side, after one to warm up")
     args = parser.parse_args()
 
-    from benchmarks import ROWS
+    from benchmarks import LONG_ROWS, ROWS
     from benchmarks.inputs import Inputs
     from benchmarks.measure import Bench
 
-    if unknown := set(args.rows) - set(ROWS):
-        parser.error(f"there is no row {', '.join(sorted(unknown))}; choose from {', '.join(ROWS)}")
+    rows = ROWS | LONG_ROWS
+    if unknown := set(args.rows) - set(rows):
+        parser.error(f"there is no row {', '.join(sorted(unknown))}; choose from {', '.join(rows)}")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MMICL_CACHE"] = str(Path(folder, "cache"))
         inputs, bench = Inputs.write(Path(folder), args.voc.absolute(), args.photos), Bench(args.repeats)
-        for name in args.rows or [name for name in ROWS if name != "scale"]:
-            ROWS[name](bench, inputs)
+        for name in args.rows or ROWS:
+            rows[name](bench, inputs)
 
 
 if __name__ == "__main__":

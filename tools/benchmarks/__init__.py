@@ -12,5 +12,6 @@ ROWS = dict(
     views=paper_recipe.views,
     nms=ops.nms,
     pooling=ops.pooling,
-    scale=scale.scale,
 )
+# These run only if they are named, since they take an hour.
+LONG_ROWS = {"scale-fit": scale.fit_and_detect, "scale-search": scale.search}

@@ -4,6 +4,7 @@ The photos are synthetic and tiny, and are seen at that size, so that whatever g
 """
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -33,20 +34,32 @@ def _write_photos(folder: Path, count: int) -> None:
     (folder / "tags.csv").write_text("image,tags\n" + "".join(f"{i}.jpg,{tags[i % 200]}\n" for i in range(count)))
 
 
-def scale(bench: Bench, inputs: Inputs) -> None:
+def _compare(bench: Bench, inputs: Inputs, commands: Callable[[Path], list[tuple]]) -> None:
+    """``commands`` gives those to run on a folder of photos. The baseline is each on a tenth of the photos."""
+    timings = []
+    for count in (250 * inputs.count, 2500 * inputs.count):
+        photos = inputs.folder / f"photos-{count}"
+        if not photos.exists():
+            _write_photos(photos, count)
+        timings.append([bench.time(mmicl_command, *each, once=True).per(count) for each in commands(photos)])
+        shutil.rmtree(cache_root())
+    for (name, *_), few, many in zip(commands(photos), *timings):
+        bench.row(f"`mmicl {name}`, a photo", f"{count:,} photos against {count // 10:,}", many, few)
+
+
+def fit_and_detect(bench: Bench, inputs: Inputs) -> None:
+    def commands(photos: Path) -> list[tuple]:
+        run = photos.with_suffix(".run")
+        return [
+            ("fit", photos, "--tags", photos / "tags.csv", "--size", SIDE, "--out", run),
+            ("detect", run / "model.pth", photos, "--out", run / "found.json"),
+        ]
+
+    _compare(bench, inputs, commands)
+
+
+def search(bench: Bench, inputs: Inputs) -> None:
     cfg, retriever = config(RETRIEVER), inputs.folder / "retriever.pth"
     cfg.test_dataloader.dataset.pipeline[1].scales = [(SIDE, SIDE)]
     save_model(retriever, torch.load(find_model(RETRIEVER), weights_only=True)["state_dict"], cfg, [])
-    timings = []
-    for count in (250 * inputs.count, 2500 * inputs.count):
-        photos, run = inputs.folder / f"photos-{count}", inputs.folder / f"run-{count}"
-        _write_photos(photos, count)
-        commands = [
-            ("fit", photos, "--tags", photos / "tags.csv", "--size", SIDE, "--out", run),
-            ("detect", run / "model.pth", photos, "--out", run / "found.json"),
-            ("search", retriever, photos, "a house"),
-        ]
-        timings.append([bench.time(mmicl_command, *command, once=True).per(count) for command in commands])
-        shutil.rmtree(cache_root())
-    for command, few, many in zip(commands, *timings):
-        bench.row(f"`mmicl {command[0]}`, a photo", f"{count:,} photos against {count // 10:,}", many, few)
+    _compare(bench, inputs, lambda photos: [("search", retriever, photos, "a house")])
