@@ -43,7 +43,6 @@ def main() -> None:
     cfg.model.test_cfg.update(score_thr=0, max_per_img=10_000)  # so that an untrained model has a box for every tag
     cfg.train_cfg.max_epochs = args.epochs
     cfg.train_dataloader.batch_size = 4  # the same batch without accumulation, which is faster
-    cfg.optim_wrapper.type = "AmpOptimWrapper"
     cfg.optim_wrapper.optimizer.lr = LEARNING_RATE
     cfg.default_hooks.checkpoint = cfg.param_scheduler = None
 

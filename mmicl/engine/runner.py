@@ -49,6 +49,9 @@ def _naming_full_disk(work_dir: str) -> Iterator[None]:
 class TagRunner(Runner):
     """Adds distributed runs on the CPU, checkpoints that are never half written, and short errors."""
 
+    _resume: bool
+    _load_from: str | None
+
     def __init__(self, model: Any, work_dir: str, **kwargs: Any) -> None:
         # mmdet's own train and test scripts catch nothing, so this is the only way to shorten what they print.
         sys.excepthook = _print_error
@@ -78,10 +81,10 @@ class TagRunner(Runner):
 
     def load_or_resume(self) -> None:
         # mmengine writes the file `last_checkpoint` in place, so a killed run may leave it empty.
-        if self._resume and self._load_from is None and not find_latest_checkpoint(self.work_dir):
+        if self._resume and self._load_from is None and not Path(find_latest_checkpoint(self.work_dir) or "").is_file():
             saved = (file for kind in ("epoch", "iter") for file in Path(self.work_dir).glob(f"{kind}_*.pth"))
             newest = max(saved, key=lambda file: file.stat().st_mtime_ns, default=None)
-            self._resume, self._load_from = newest is not None, newest and str(newest)
+            self._resume, self._load_from = newest is not None, str(newest) if newest else None
         super().load_or_resume()
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict:

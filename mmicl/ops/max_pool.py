@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import torchvision
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn.modules.utils import _pair
 
 CHANNELS_AT_ONCE = 128  # threads take such blocks, so no two write the same number
@@ -72,7 +73,7 @@ class _MaxPool(torch.autograd.Function):
         cells, images = features.detach().permute(0, 2, 3, 1).numpy(), rois[:, 0].long().numpy()
         if len(images) and not 0 <= images.min() <= images.max() < len(cells):
             raise ValueError("An RoI's image index is not in the batch")
-        x1, y1, x2, y2 = (rois[:, 1:] * spatial_scale).nan_to_num().T
+        x1, y1, x2, y2 = (rois[:, 1:] * spatial_scale).nan_to_num().clamp(-1e7, 1e7).T  # the kernel checks no index
         rows, columns = _bin_edges(y1, y2, bins[0], height), _bin_edges(x1, x2, bins[1], width)
         pooled = torch.empty(len(rois), depth, bins[0] * bins[1])
 
@@ -86,7 +87,8 @@ class _MaxPool(torch.autograd.Function):
         return pooled.unflatten(2, bins)
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple:  # type: ignore[override]
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple:
         batch, depth, height, width = ctx.shape
         values, where = upstream.flatten(2).numpy(), ctx.saved_tensors
 

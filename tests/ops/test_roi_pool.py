@@ -74,6 +74,13 @@ def test_max_pooling_and_its_gradient_equal_torchvisions(seed, channels, bins):
     assert torch.equal(max_roi_pool(features.detach(), rois, bins, 1 / 8), theirs)
 
 
+def test_max_pooling_stays_inside_the_map_whatever_the_roi():
+    rois = torch.tensor([[0, -torch.inf, -torch.inf, torch.inf, torch.inf], [0, *[torch.nan] * 4]])
+    assert max_roi_pool(torch.arange(1.0, 7).view(1, 1, 2, 3), rois, 1, 1.0).flatten().tolist() == [6, 1]
+    with pytest.raises(ValueError, match="not in the batch"):
+        max_roi_pool(torch.ones(1, 1, 2, 3), torch.ones(1, 5), 1, 1.0)
+
+
 @pytest.mark.skipif(
     not torch.cuda.is_available() or mmcv.ops.get_compiling_cuda_version() == "not available",
     reason="needs a GPU and mmcv's CUDA ops",

@@ -43,7 +43,7 @@ def _timm(folder: Path) -> Callable:
 
 
 def _backbone_pass(bench: Bench, inputs: Inputs) -> Timing:
-    return bench.time(_timm, inputs.photos["500 px"]).per(inputs.count)  # both sizes give the same views
+    return bench.time(_timm, inputs.photos["500 px"]).per(inputs.photo_count)  # both sizes give the same views
 
 
 def _command(*command: object) -> Callable:
@@ -66,9 +66,11 @@ def detect(bench: Bench, inputs: Inputs) -> None:
     baseline = _backbone_pass(bench, inputs)
     for size, folder in inputs.photos.items():
         timing = bench.time(mmicl_command, "detect", MODEL, folder, "--out", inputs.folder / "boxes.json")
-        bench.row("`mmicl detect`, a photo", size, timing.per(inputs.count), baseline)
+        bench.row("`mmicl detect`, a photo", size, timing.per(inputs.photo_count), baseline)
     for size, folder in inputs.photos.items():
-        bench.row("`Detector`, one photo a call", size, bench.time(_detect_singly, folder).per(inputs.count), baseline)
+        bench.row(
+            "`Detector`, one photo a call", size, bench.time(_detect_singly, folder).per(inputs.photo_count), baseline
+        )
 
 
 def _fill(folder: Path) -> Callable:
@@ -105,12 +107,12 @@ def cache(bench: Bench, inputs: Inputs) -> None:
     for size, folder in inputs.photos.items():
         timing = bench.time(_fill, folder)
         given = f"{size}; {flops / timing.seconds / peak:.0%} of a peak of {peak / 1e9:.0f} GFLOPS"
-        bench.row("Filling the cache, a photo", given, timing.per(inputs.count), _backbone_pass(bench, inputs))
+        bench.row("Filling the cache, a photo", given, timing.per(inputs.photo_count), _backbone_pass(bench, inputs))
 
 
 def _epoch(inputs: Inputs) -> Callable:
     """Seconds for a step of the second epoch, from the log. Trained weights give the cue its usual work."""
-    steps, work_dir = EPOCH_PHOTOS * inputs.count, inputs.folder / "epoch"
+    steps, work_dir = EPOCH_PHOTOS * inputs.photo_count, inputs.folder / "epoch"
     options = {
         "load_from": MODEL,
         "train_cfg.max_epochs": 2,
@@ -132,9 +134,9 @@ def _epoch(inputs: Inputs) -> Callable:
 
 
 def epoch(bench: Bench, inputs: Inputs) -> None:
-    timing, given = bench.time(_epoch, inputs, once=True), f"{EPOCH_PHOTOS * inputs.count} photos"
+    timing, given = bench.time(_epoch, inputs, once=True), f"{EPOCH_PHOTOS * inputs.photo_count} photos"
     bench.row("An epoch through `mim train`, a photo", given, timing, _backbone_pass(bench, inputs))
-    filling = bench.time(_fill, inputs.photos["500 px"]).per(inputs.count)
+    filling = bench.time(_fill, inputs.photos["500 px"]).per(inputs.photo_count)
     bench.row("The same, against filling the cache", given, timing, filling)
 
 
@@ -146,11 +148,18 @@ def _grouping(folder: Path) -> Callable:
 
 def _selective_search(folder: Path, peer: Path) -> Callable:
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", peer, "opencv-contrib-python-headless")
-    command = [sys.executable, Path(__file__).with_name("selective_search.py"), folder, str(torch.get_num_threads())]
+    command: list[str | Path] = [
+        sys.executable,
+        Path(__file__).with_name("selective_search.py"),
+        folder,
+        str(torch.get_num_threads()),
+    ]
     return lambda: float(subprocess.check_output(command, env=os.environ | dict(PYTHONPATH=str(peer))))
 
 
 def grouping(bench: Bench, inputs: Inputs) -> None:
     folder = inputs.photos["500 px"]  # larger photos would slow only the baseline
     ours, baseline = bench.time(_grouping, folder), bench.time(_selective_search, folder, inputs.folder / "peer")
-    bench.row("Proposals, a photo", "500 px", ours.per(inputs.count), baseline.per(inputs.count), memory=False)
+    bench.row(
+        "Proposals, a photo", "500 px", ours.per(inputs.photo_count), baseline.per(inputs.photo_count), memory=False
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from mmengine import Config
-from PIL import Image
+from PIL import Image, ImageOps
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 LARGE_SIDE = 4000
@@ -16,7 +16,7 @@ LARGE_SIDE = 4000
 class Inputs(NamedTuple):
     folder: Path  # for scratch files
     voc: Path
-    count: int
+    photo_count: int
 
     @classmethod
     def write(cls, folder: Path, voc: Path, count: int) -> "Inputs":
@@ -29,10 +29,8 @@ class Inputs(NamedTuple):
         small.mkdir()
         large.mkdir()
         for name in split.read_text().split()[:count]:
-            photo = Image.open(shutil.copy(voc / "VOC2007" / "JPEGImages" / f"{name}.jpg", small))
-            photo = photo.resize(
-                (photo.width * LARGE_SIDE // max(photo.size), photo.height * LARGE_SIDE // max(photo.size))
-            )
+            with Image.open(shutil.copy(voc / "VOC2007" / "JPEGImages" / f"{name}.jpg", small)) as original:
+                photo = ImageOps.contain(original, (LARGE_SIDE, LARGE_SIDE))
             grain = rng.integers(0, 16, (photo.height, photo.width, 1), np.uint8)
             Image.fromarray(np.asarray(photo).clip(0, 240) + grain).save(large / f"{name}.jpg", quality=92)
         return inputs

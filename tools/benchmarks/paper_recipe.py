@@ -112,7 +112,7 @@ def _icl(inputs: Inputs) -> Callable:
         memory.staged = []
         with fast_autocast(device):
             losses = refinement.loss(features, boxes, tags, teacher, None)
-        sum(losses.values()).backward()
+        model.parse_losses(losses)[0].backward()
         memory.update(*memory.staged)
 
     return work

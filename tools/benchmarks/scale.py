@@ -37,7 +37,7 @@ def _write_photos(folder: Path, count: int) -> None:
 def _compare(bench: Bench, inputs: Inputs, commands: Callable[[Path], list[tuple]]) -> None:
     """``commands`` gives those to run on a folder of photos. The baseline is each on a tenth of the photos."""
     timings = []
-    for count in (250 * inputs.count, 2500 * inputs.count):
+    for count in (250 * inputs.photo_count, 2500 * inputs.photo_count):
         photos = inputs.folder / f"photos-{count}"
         if not photos.exists():
             _write_photos(photos, count)
