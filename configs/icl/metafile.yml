@@ -8,9 +8,40 @@ Models:
   Config: configs/icl/icl_dinov2-s_voc07.py
   Metadata:
     Paper's Figures: 55.4 / 74.0
+    Training Time: 17.2 minutes
+    Training Resources: 2 cores of an AMD EPYC
+    Command: mim train mmdet configs/icl/icl_dinov2-s_voc07.py --gpus 0
+    Log: mmicl/zoo/icl_dinov2-s_voc07-673e1296.log
+  Results:
+  - Task: Object Detection
+    Dataset: test
+    Metrics:
+      mAP: 69.5
+      COCO-style AP: 35.1
+  - Task: Object Detection
+    Dataset: trainval
+    Metrics:
+      CorLoc: 83.9
+  Weights: mmicl/zoo/icl_dinov2-s_voc07-673e1296.pth
 - Name: icl_dinov2-s_no-memory_voc07
   In Collection: ICL
   Config: configs/icl/icl_dinov2-s_no-memory_voc07.py
+  Metadata:
+    Training Time: 8.0 minutes without caching features
+    Training Resources: 1 core of an AMD EPYC
+    Command: mim train mmdet configs/icl/icl_dinov2-s_no-memory_voc07.py --gpus 0
+    Log: mmicl/zoo/icl_dinov2-s_no-memory_voc07-99fa7c7e.log
+  Results:
+  - Task: Object Detection
+    Dataset: test
+    Metrics:
+      mAP: 69.1
+      COCO-style AP: 35.0
+  - Task: Object Detection
+    Dataset: trainval
+    Metrics:
+      CorLoc: 83.9
+  Weights: mmicl/zoo/icl_dinov2-s_no-memory_voc07-99fa7c7e.pth
 - Name: icl_vgg16_voc07
   In Collection: ICL
   Config: configs/icl/icl_vgg16_voc07.py
