@@ -30,6 +30,7 @@ class Table(NamedTuple):
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
     """The rows that are not blank, without their empty cells at the end."""
+    text = text.replace("\0", "")  # as tidy would, but Python 3.10's csv refuses it first
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     for raw in reader:
