@@ -2,6 +2,8 @@
 
 import runpy
 import shutil
+import socket
+import ssl
 from pathlib import Path
 
 import pytest
@@ -44,6 +46,14 @@ def test_a_published_model_opens_by_name_and_has_its_configs_model_and_its_logs_
     cfg, loaded = Config.fromfile(ROOT / entry["Config"]), (Retriever if "brivl" in name else Detector)(name)
     assert plain(load_model(loaded.path)[1]) == plain(cfg.model)
     assert logged_results((ROOT / entry["Metadata"]["Log"]).read_text(), cfg) == entry["Results"] != []
+
+
+@pytest.mark.parametrize(("kind", "name"), [(Detector, "icl_dinov2-s_voc07"), (Retriever, "brivl_dinov2-s_flickr8k")])
+def test_once_downloaded_a_model_needs_no_network(kind, name, monkeypatch):
+    online = kind(name).model.state_dict()
+    for owner, method in ((socket, "getaddrinfo"), (socket.socket, "connect"), (ssl.SSLSocket, "send")):
+        monkeypatch.setattr(owner, method, lambda *_, **__: pytest.fail("used the network"))
+    assert_same_weights(kind(name).model.state_dict(), online)
 
 
 def test_a_damaged_file_in_the_zoo_is_refused(tmp_path, monkeypatch):

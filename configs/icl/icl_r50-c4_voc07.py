@@ -1,4 +1,4 @@
-# Not trained to the end: see docs/results.md.
+# Not trained to the end: see docs/model_zoo.md.
 _base_ = "./icl_vgg16_voc07.py"
 
 model = dict(

@@ -1,4 +1,4 @@
-# Not trained to the end: see docs/results.md.
+# Not trained to the end: see docs/model_zoo.md.
 _base_ = "./icl_r50-fpn_voc07.py"
 
 __weights = "https://github.com/SwinTransformer/storage/releases/download/v1.0.0/swin_tiny_patch4_window7_224.pth"

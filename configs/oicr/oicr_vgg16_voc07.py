@@ -1,5 +1,5 @@
 # The ICL paper's baseline.
-# Not trained to the end: see docs/results.md.
+# Not trained to the end: see docs/model_zoo.md.
 _base_ = "../wsddn/wsddn_vgg16_voc07.py"
 
 model = dict(

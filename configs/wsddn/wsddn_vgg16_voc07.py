@@ -1,5 +1,5 @@
 # Section 4.2 of the ICL paper, with WSDDN's head alone. docs/method.md lists what the paper leaves open.
-# Not trained to the end: see docs/results.md.
+# Not trained to the end: see docs/model_zoo.md.
 _base_ = ["../_base_/voc07.py", "../_base_/proposer.py", "../_base_/runtime.py"]
 
 __vgg16 = "timm/vgg16.tv_in1k@b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"

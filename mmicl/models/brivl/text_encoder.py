@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 
 from mmicl.compute import fast_autocast
@@ -16,6 +17,7 @@ from ..fingerprint import Fingerprint
 from .sets import Sets
 
 BATCH = 128
+FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 
 
 def _load(source: str) -> tuple[Any, Any]:
@@ -25,7 +27,11 @@ def _load(source: str) -> tuple[Any, Any]:
         raise UserError("Captions and search need the text extra. Install it: pip install 'mmicl[text]'") from None
     transformers.logging.disable_progress_bar()
     name, _, revision = (source, "", "") if Path(source).is_dir() else source.partition("@")
-    options = dict(revision=revision or None, trust_remote_code=False)
+    # Left alone, transformers asks the Hub about optional files each time, which offline takes minutes of retries.
+    kept = bool(revision) and all(
+        isinstance(try_to_load_from_cache(name, file, revision=revision), str) for file in FILES
+    )
+    options = dict(revision=revision or None, trust_remote_code=False, local_files_only=kept)
     try:
         return (
             transformers.AutoTokenizer.from_pretrained(name, **options),
