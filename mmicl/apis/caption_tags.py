@@ -74,7 +74,7 @@ def _likeness(retriever: Retriever, captioned: CaptionedPhotos, phrases: Sequenc
     queries = torch.stack(list(map(mean_vector, named.T))) - mean_vector(torch.ones(len(captions)))
     photos = parallel_map(retriever.embed_photo, captioned.captions)
     bar = tqdm(photos, "Comparing photos and captions", len(captioned.captions), unit="photo")
-    return torch.stack([queries @ photo for photo in bar])
+    return torch.tensor([(queries @ photo).tolist() for photo in bar])  # small tensors that last fragment the heap
 
 
 def decide(named: Tensor, hinted: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -70,11 +69,16 @@ def search_photos(
         raise UserError(f"{queries} has no queries. Write one on each line." if queries else "The query is empty.")
 
     batch, retriever = Batch([folder]), Retriever(model)
-    if embedded := list(batch.run(lambda path: (batch.names[path], retriever.embed_photo(path).numpy()), "Embedding")):
-        names, photos = [name for name, _ in embedded], torch.from_numpy(np.stack([each for _, each in embedded]))
+    # One table, filled as they come: thousands of small tensors that last would fragment the heap by gigabytes.
+    names: list[str] = []
+    photos = torch.empty(len(batch.names), retriever.model.towers[0].out_features)
+    for name, vector in batch.run(lambda path: (batch.names[path], retriever.embed_photo(path)), "Embedding"):
+        photos[len(names)] = vector
+        names.append(name)
+    if names:
         hits = {}
         for text, vector in zip(texts, retriever.embed_texts(list(map(tidy, texts)))):
-            scores, rows = (photos @ vector).topk(min(top, len(names)))
+            scores, rows = (photos[: len(names)] @ vector).topk(min(top, len(names)))
             hits[text] = [dict(image=names[i], score=round(x, 4)) for i, x in zip(rows.tolist(), scores.tolist())]
         if out:
             write_atomically(out, json.dumps(hits, ensure_ascii=False, indent=1))

@@ -36,7 +36,7 @@ class DINOv2(nn.Module):
     objects apart; and, four times as fine, the image's colours, which say where in a patch an edge lies.
 
     Args:
-        arch: timm's name of the architecture.
+        arch: timm's name of the small, base or large architecture.
         weights: See :func:`load_weights`.
         key_block: Whose keys, counting from 1.
         key_channels: The keys are reduced to this many, see :func:`principal_directions`. Their axes differ from

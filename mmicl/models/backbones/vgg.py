@@ -40,4 +40,6 @@ class DilatedVGG16(BaseModule):
             self.load_state_dict({name: stored[name] for name in self.state_dict()})
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        return (self.features(images.contiguous(memory_format=torch.channels_last)),)
+        half = torch.is_autocast_enabled(images.device.type)
+        layout = torch.channels_last if half else torch.contiguous_format  # the faster for each precision
+        return (self.features(images.contiguous(memory_format=layout)),)
