@@ -40,6 +40,7 @@ class DilatedVGG16(BaseModule):
             self.load_state_dict({name: stored[name] for name in self.state_dict()})
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        half = torch.is_autocast_enabled(images.device.type)
-        layout = torch.channels_last if half else torch.contiguous_format  # the faster for each precision
+        # Channels last is the faster, except for float32's backward pass.
+        plain = torch.is_grad_enabled() and not torch.is_autocast_enabled(images.device.type)
+        layout = torch.contiguous_format if plain else torch.channels_last
         return (self.features(images.contiguous(memory_format=layout)),)
