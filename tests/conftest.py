@@ -7,6 +7,7 @@ from helpers import write_flickr, write_voc
 from hypothesis import HealthCheck, settings
 from mmengine.registry import init_default_scope
 
+from mmicl.compute import fast_dtype
 from mmicl.datasets.synthetic import write_scenes
 
 settings.register_profile(
@@ -43,3 +44,12 @@ def scenes(tmp_path_factory):
 def voc(scenes, tmp_path_factory):
     """The same pictures laid out as VOCdevkit, and as Flickr8k."""
     return write_flickr(write_voc(tmp_path_factory.mktemp("voc"), scenes), scenes)
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    """As on a CPU without bfloat16."""
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    fast_dtype.cache_clear()
+    yield
+    fast_dtype.cache_clear()

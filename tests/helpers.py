@@ -9,6 +9,7 @@ from mmengine import Config
 from mmicl.registry import RUNNERS
 
 ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests" / "stored"  # never rewrite these: add files when the format changes
 CONFIGS = sorted(path for path in (ROOT / "configs").glob("*/*.py") if path.parent.name not in ("_base_", "retrain"))
 
 

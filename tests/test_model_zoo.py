@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, assert_same_weights, build_runner, small_config
+from helpers import ROOT, STORED, assert_same_weights, build_runner, small_config
 from mmengine import Config
 
 from mmicl import zoo
@@ -22,7 +22,6 @@ from mmicl.zoo.index import read_metafile
 
 TOOL = runpy.run_path(str(ROOT / "tools" / "model_zoo.py"))
 PUBLISHED = {model["Name"]: model for model in TOOL["models"]() if "Weights" in model}
-STORED = ROOT / "tests" / "stored"  # never rewrite these: add files when the format changes
 
 
 def test_the_page_is_what_the_metafiles_say():
