@@ -1,4 +1,5 @@
 Import:
+  - configs/default/metafile.yml
   - configs/icl/metafile.yml
   - configs/oicr/metafile.yml
   - configs/wsddn/metafile.yml

@@ -1,73 +1,75 @@
-"""A disk cache of tensors computed from images."""
+"""The folder of everything that mmicl can compute again: its size, and its limit. Needs no torch."""
 
-import hashlib
-import json
+import os
+import re
 import shutil
-from collections.abc import Mapping
+import time
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
-import safetensors.torch
-import torch
-from torch import Tensor, nn
+from platformdirs import user_cache_path
 
 from mmicl.errors import UserError
-from mmicl.files import cache_root, remove_abandoned, write_atomically
 
-# Raise this whenever a change to the code changes what is computed for the same settings.
-CODE_VERSION = 3
-UNREADABLE = (FileNotFoundError, NotADirectoryError, safetensors.SafetensorError)
-
-
-def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
-    """A hash of the names, shapes and values of some tensors."""
-    digest = hashlib.sha256()
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
-        digest.update(tensor.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+KINDS = ("features", "seeds", "proposals", "captions", "embeddings", "proposal-files")
+# The root may be a folder that holds other things too, so only files that are named by a hash count as ours.
+OUR_NAME = re.compile(r"\.?[0-9a-f]{32,64}(\..*)?")
+DEFAULT_GIGABYTES = 20
+IN_USE_SECONDS = 3600  # an entry that was read or written so recently may belong to a run that is still going
 
 
-def weights_digest(module: nn.Module) -> str:
-    """A hash of a module's parameters and buffers."""
-    return tensors_digest(dict(module.named_parameters()) | dict(module.named_buffers()))
+class CachedFile(NamedTuple):
+    used: float
+    size: int
+    path: str
 
 
-class TensorCache:
-    """One safetensors file for each key, in a folder named by the hash of ``recipe``.
+def cache_root() -> Path:
+    return Path(os.environ.get("MMICL_CACHE") or user_cache_path("mmicl"))
 
-    Args:
-        kind: What the entries are; the name of a folder under the cache root.
-        recipe: Everything apart from the key that decides an entry's content, such as weights and preprocessing.
-    """
 
-    def __init__(self, kind: str, recipe: Mapping[str, Any]) -> None:
-        text = json.dumps([CODE_VERSION, recipe], sort_keys=True)
-        self.folder = cache_root() / kind / hashlib.sha256(text.encode()).hexdigest()[:24]
-        remove_abandoned(self.folder)
+def cache_limit() -> float:
+    """In bytes."""
+    try:
+        return 1e9 * float(os.environ.get("MMICL_CACHE_GB") or DEFAULT_GIGABYTES)
+    except ValueError:
+        raise UserError("MMICL_CACHE_GB must be a number of gigabytes, such as 50.") from None
 
-    def __contains__(self, key: str) -> bool:
-        """Whether the entry is there and whole. Reads only its header."""
-        with suppress(*UNREADABLE), safetensors.safe_open(self.folder / key, "numpy"):
-            return True
-        return False
 
-    def get(self, key: str) -> dict[str, Tensor] | None:
-        """An entry, or None if it is missing or cut short."""
-        with suppress(*UNREADABLE):
-            return safetensors.torch.load((self.folder / key).read_bytes())
-        return None
+def mark_used(path: Path) -> None:
+    with suppress(OSError):  # a cache may be read-only
+        os.utime(path)
 
-    def put(self, key: str, tensors: Mapping[str, Tensor]) -> None:
-        content = safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
-        write_atomically(self.folder / key, content)
 
-    def require_space(self, size: int) -> None:
-        """Stop now if ``size`` more bytes will not fit."""
-        existing = next(path for path in (self.folder, *self.folder.absolute().parents) if path.exists())
-        free = shutil.disk_usage(existing).free
-        if size > free:
-            raise UserError(
-                f"The cache in {self.folder} needs {size / 1e9:.1f} GB and the disk has {free / 1e9:.1f} GB free. "
-                "Free some space, or set MMICL_CACHE to a folder on a larger disk."
-            )
+def cached_files(kind: str) -> list[CachedFile]:
+    found = []
+    for folder, _, names in os.walk(cache_root() / kind):
+        for name in filter(OUR_NAME.fullmatch, names):
+            with suppress(OSError):  # another run removed it
+                status = Path(folder, name).stat()
+                found.append(CachedFile(status.st_mtime, status.st_size, f"{folder}/{name}"))
+    return found
+
+
+def shrink_cache(size: float, *, spare_in_use: bool = True) -> None:
+    """Delete the entries that were used longest ago, until at most ``size`` bytes are left."""
+    files = sorted(file for kind in KINDS for file in cached_files(kind))
+    total = sum(file.size for file in files)
+    for file in files:
+        if total <= size or (spare_in_use and file.used > time.time() - IN_USE_SECONDS):
+            break
+        Path(file.path).unlink(missing_ok=True)
+        total -= file.size
+
+
+def make_room(size: int) -> None:
+    """Keep the cache within its limit once ``size`` more bytes are in it. Stop now if the disk cannot hold them."""
+    shrink_cache(cache_limit() - size)
+    root = cache_root().absolute()
+    free = shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
+    if size > free:
+        raise UserError(
+            f"The cache in {root} needs {size / 1e9:.1f} GB more and the disk has {free / 1e9:.1f} GB free. "
+            "Run `mmicl cache --clear`, free some space, or set MMICL_CACHE to a folder on a larger disk."
+        )

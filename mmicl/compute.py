@@ -1,35 +1,21 @@
 """How mmicl uses the hardware."""
 
-import ctypes
-import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TypeVar
 
 import mmengine.device.utils
 import torch
+from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each worker may hold a decoded photo of several hundred MB.
 MAX_WORKERS = 4
-# Options of glibc's mallopt, and their values.
-MALLOC_OPTIONS = {
-    -3: 32 << 20,  # M_MMAP_THRESHOLD: smaller blocks come from the heap. This is the most that it accepts.
-    -1: 256 << 20,  # M_TRIM_THRESHOLD: so much may lie free in the main thread's heap,
-    -2: 64 << 20,  # M_TOP_PAD: and so much in another's.
-}
-
-
-@cache
-def keep_freed_memory() -> None:
-    """By default glibc gives a freed tensor's pages back to the system, and the next tensor faults each in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def select_device() -> str:
@@ -66,10 +52,26 @@ def arithmetic(device_type: str) -> str:
     return f"{device_type} {fast_dtype(device_type)}"
 
 
-def fast_autocast(device: torch.device) -> torch.autocast:
-    """Run matrix products in :func:`fast_dtype`."""
-    native = fast_dtype(device.type) == torch.bfloat16
-    return torch.autocast(device.type, torch.bfloat16 if native else None, enabled=native)
+def fast_autocast(device: torch.device) -> AbstractContextManager:
+    """Run matrix products in bfloat16 where that is :func:`fast_dtype`. Elsewhere any float16 of ``--amp`` stays on."""
+    return torch.autocast(device.type, torch.bfloat16) if fast_dtype(device.type) == torch.bfloat16 else nullcontext()
+
+
+def no_autocast(device: torch.device) -> AbstractContextManager:
+    return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
+
+
+def progress(
+    items: Iterable[Item], title: str, total: int, *, unit: str = "photo", quiet: bool = False
+) -> Iterable[Item]:
+    """A bar for more than a few items, on a terminal only."""
+    return tqdm(items, title, total, unit=unit, disable=quiet or total < 5 or None)
+
+
+def _start_worker(threads: int, gpu: int | None) -> None:
+    torch.set_num_threads(threads)
+    if gpu is not None:  # a new thread would start on the first, whatever this rank's is
+        torch.cuda.set_device(gpu)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -79,9 +81,10 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     """
     threads = torch.get_num_threads()
     workers = min(threads, MAX_WORKERS)
+    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
     pending: deque[Future[Result]] = deque()
     try:
-        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,)) as pool:
+        with ThreadPoolExecutor(workers, initializer=_start_worker, initargs=(threads // workers, gpu)) as pool:
             for item in items:
                 pending.append(pool.submit(function, item))
                 if len(pending) > 2 * workers:

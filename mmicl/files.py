@@ -1,23 +1,15 @@
-"""Where mmicl keeps its own files, and how it writes them."""
+"""How mmicl hashes and writes files."""
 
 import hashlib
-import os
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from mmicl.errors import UserError
 
 ABANDONED_SECONDS = 3600  # a scratch file this old is not another run's that is still being written
-
-
-def cache_root() -> Path:
-    """The folder of everything that mmicl can compute again."""
-    return Path(os.environ.get("MMICL_CACHE") or user_cache_path("mmicl"))
 
 
 def file_digest(path: str | Path) -> str:
@@ -56,6 +48,6 @@ def remove_abandoned(folder: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
-    """Write a whole file, text as UTF-8."""
+    """Write a whole file, text as UTF-8. The bytes of a file name that is not UTF-8 are spelt as escapes."""
     with atomic_path(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+        scratch.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)

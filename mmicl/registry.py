@@ -14,11 +14,14 @@ def _child(parent: Registry, *locations: str) -> Registry:
 
 HOOKS = _child(mmdet.HOOKS, "mmicl.engine")
 DATASETS = _child(mmdet.DATASETS, "mmicl.datasets")
-TRANSFORMS = _child(mmdet.TRANSFORMS, "mmicl.datasets")
-MODELS = _child(mmdet.MODELS, "mmicl.models")
+TRANSFORMS = _child(
+    mmdet.TRANSFORMS, "mmicl.datasets", "mmicl.features", "mmicl.proposals", "mmicl.seeds", "mmicl.retrieval"
+)
+MODELS = _child(mmdet.MODELS, "mmicl.features", "mmicl.proposals", "mmicl.models", "mmicl.retrieval")
+DATA_SAMPLERS = _child(mmdet.DATA_SAMPLERS, "mmicl.datasets")
 OPTIM_WRAPPERS = _child(mmdet.OPTIM_WRAPPERS, "mmicl.engine")
 METRICS = _child(mmdet.METRICS, "mmicl.evaluation")
-TASK_UTILS = _child(mmdet.TASK_UTILS, "mmicl.models")
+TASK_UTILS = _child(mmdet.TASK_UTILS, "mmicl.proposals", "mmicl.seeds", "mmicl.models")
 
 # These two are looked up in mmengine's root registry, which sees its children but not its grandchildren.
 RUNNERS = _child(mmdet.RUNNERS.parent, "mmicl.engine")
@@ -27,7 +30,6 @@ MODEL_WRAPPERS = _child(mmdet.MODEL_WRAPPERS.parent, "mmicl.engine")
 # mmicl adds nothing to these, but mmengine looks for every registry in the default scope.
 RUNNER_CONSTRUCTORS = _child(mmdet.RUNNER_CONSTRUCTORS)
 LOOPS = _child(mmdet.LOOPS)
-DATA_SAMPLERS = _child(mmdet.DATA_SAMPLERS)
 WEIGHT_INITIALIZERS = _child(mmdet.WEIGHT_INITIALIZERS)
 OPTIMIZERS = _child(mmdet.OPTIMIZERS)
 OPTIM_WRAPPER_CONSTRUCTORS = _child(mmdet.OPTIM_WRAPPER_CONSTRUCTORS)

@@ -11,8 +11,8 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
+from mmicl.cache import cache_root
 from mmicl.errors import UserError
-from mmicl.files import cache_root
 
 # Import name: the pinned release, and the distributions that may already provide it.
 STACK = {
@@ -36,9 +36,9 @@ def import_stack() -> None:
     """
     if not all(map(find_spec, STACK)):
         raise UserError("MMDetection is not installed. Run `mmicl setup` first.")
-    if "mmicl.engine" not in sys.modules:
+    if "mmicl.apis" not in sys.modules:
         gc.disable()
-        importlib.import_module("mmicl.engine")
+        importlib.import_module("mmicl.apis")
         gc.freeze()
         gc.enable()
 
@@ -68,7 +68,7 @@ def install_stack() -> None:
         print("Installing mim", flush=True)
         _pip("install", *MIM_NEEDS)
         _pip("install", "--no-deps", "openmim==0.3.9")
-    if problem := _problem("-m", "mmicl.apis.kernels"):
+    if problem := _problem("-m", "mmicl.cli.kernels"):
         raise UserError(f"mmicl does not run on the installed packages: {problem}\nUse a new virtual environment.")
     print("Ready:", ", ".join(_installed(*providers) for _, providers in STACK.values()))
 

@@ -9,6 +9,7 @@ from mmengine.registry import init_default_scope
 
 from mmicl.compute import fast_dtype
 from mmicl.datasets.synthetic import write_scenes
+from mmicl.engine import recipe
 
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -53,3 +54,17 @@ def float32(monkeypatch):
     fast_dtype.cache_clear()
     yield
     fast_dtype.cache_clear()
+
+
+@pytest.fixture
+def quick_fit(monkeypatch):
+    """``fit`` with a few steps."""
+    shipped = recipe.shipped_config
+
+    def config():
+        cfg = shipped()
+        cfg.train_dataloader.dataset.pipeline[1].sources[-1].training.seen = 40
+        return cfg
+
+    monkeypatch.setattr(recipe, "shipped_config", config)
+    monkeypatch.setattr(recipe, "MIN_SEEN", 1)

@@ -6,11 +6,17 @@ import torch
 from mmdet.datasets import VOCDataset
 from mmengine import Config
 
+from mmicl.cli.main import main
 from mmicl.registry import RUNNERS
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored"  # never rewrite these: add files when the format changes
+DEFAULT, ICL = "mmicl_dinov2-s_voc07", "icl_dinov2-s_voc07"
 CONFIGS = sorted(path for path in (ROOT / "configs").glob("*/*.py") if path.parent.name not in ("_base_", "retrain"))
+
+
+def mmicl(*args):
+    return main([str(arg) for arg in args])
 
 
 def random_boxes(count):
@@ -79,6 +85,8 @@ def small_config(name, voc, work_dir, options=()):
             node["scale"] = (112, 112)
         if kind.endswith("RegionGrouping"):
             node["max_proposals"] = 24
+        if kind.endswith("ExtentCue"):
+            node["training"]["seen"] = 40
         if kind.endswith("DilatedVGG16"):
             node["weights"] = None
         if kind.endswith("RoIEmbedding"):

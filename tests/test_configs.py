@@ -8,7 +8,7 @@ from mmdet.datasets import CocoDataset, VOCDataset
 from mmengine import Config
 from mmengine.runner import Runner
 
-from mmicl.apis.export import PhotoBoxes, write_coco
+from mmicl.io.results import PhotoBoxes, write_coco
 
 
 @pytest.fixture(scope="module")

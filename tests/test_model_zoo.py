@@ -8,16 +8,18 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, STORED, assert_same_weights, build_runner, small_config
+from helpers import ICL, ROOT, STORED, assert_same_weights, build_runner, small_config
+from mmdet.apis import DetInferencer
 from mmengine import Config
 
 from mmicl import zoo
 from mmicl.apis import Detector, Retriever
-from mmicl.apis.model_file import load_model
-from mmicl.apis.publish import logged_results, publish
 from mmicl.engine.checkpoint import plain
+from mmicl.engine.model_file import load_model
+from mmicl.engine.publish import logged_results, publish
 from mmicl.errors import UserError
 from mmicl.files import file_digest
+from mmicl.models.migration import current_weights
 from mmicl.zoo.index import read_metafile
 
 TOOL = runpy.run_path(str(ROOT / "tools" / "model_zoo.py"))
@@ -98,20 +100,27 @@ def test_a_users_run_is_published_with_its_scores_and_without_its_paths(voc, tmp
 
 
 @pytest.mark.parametrize("name", ["format-1-model.pth", "format-1-epoch.pth"])
-def test_a_stored_checkpoint_opens_whole(name, scenes):
+def test_a_stored_checkpoint_opens_whole(name):
     detector, stored = Detector(STORED / name, device="cpu"), torch.load(STORED / name)
     assert stored["meta"]["mmicl_format"] == 1
-    assert_same_weights(detector.model.state_dict(), stored["state_dict"])
+    assert_same_weights(detector.model.state_dict(), current_weights(stored["state_dict"]))
     assert detector.classes[:2] == ["aeroplane", "bicycle"]
-    assert len(detector(scenes / "synthetic-0-000.jpg").pred_instances) == 100
+    inferencer = DetInferencer(weights=str(STORED / name), device="cpu", show_progress=False)  # knows no migration
+    found = inferencer(str(STORED / "astronaut.jpg"), return_datasamples=True)["predictions"][0].pred_instances
+    torch.testing.assert_close(found.scores, detector(STORED / "astronaut.jpg").pred_instances.scores)
 
 
-def test_a_stored_run_resumes_with_its_own_config(voc, tmp_path, monkeypatch):
+def test_a_stored_run_resumes_under_todays_config_and_its_own_says_what_to_do(voc, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(voc, "data/VOCdevkit")
-    Path("config.py").write_text(torch.load(STORED / "format-1-epoch.pth")["meta"]["cfg"])
-    cfg = Config.fromfile("config.py")
-    cfg.update(resume=True, load_from=str(STORED / "format-1-epoch.pth"))
+    stored = torch.load(STORED / "format-1-epoch.pth")
+    Path("config.py").write_text(stored["meta"]["cfg"])
+    old = Config.fromfile("config.py")
+    with pytest.raises(UserError, match="is now a step of the training pipeline"):
+        build_runner(old).train()
+
+    cfg = small_config(ICL, voc, "run", dict(resume=True, load_from=str(STORED / "format-1-epoch.pth")))
+    cfg.model = load_model(STORED / "format-1-epoch.pth")[1]
     build_runner(cfg).train()
-    steps = {int(state["step"]) for state in torch.load("run/epoch_2.pth")["optimizer"]["state"].values()}
-    assert steps == {10} and not Path("run/epoch_1.pth").exists()
+    states = torch.load("run/epoch_2.pth")["optimizer"]["state"].values()
+    assert {int(state["step"]) for state in states} == {10} and not Path("run/epoch_1.pth").exists()

@@ -1,16 +1,25 @@
 import hashlib
 import importlib.util
+import os
+import shutil
+import subprocess
+import sys
 import tarfile
 import threading
+import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from helpers import ROOT
 
 from mmicl import stack
+from mmicl.engine.recipe import DEFAULT_CONFIG
 from mmicl.errors import UserError
+from mmicl.process import sharing_cores
 
 
 @pytest.fixture
@@ -91,3 +100,32 @@ def test_voc_is_fetched_checked_and_unpacked(voc, tmp_path, mirror, monkeypatch)
     archive["md5"] = hashlib.md5((tmp_path / "voc.tar").read_bytes()).hexdigest()
     tool.prepare("2007", tmp_path / "data", None)
     assert len(list((tmp_path / "data" / "VOCdevkit" / "VOC2007" / "JPEGImages").iterdir())) == 5
+
+
+def test_a_clone_has_no_symlink_and_its_build_holds_the_configs(tmp_path):
+    source = shutil.copytree(
+        ROOT,
+        tmp_path / "clone",
+        symlinks=True,
+        ignore=shutil.ignore_patterns(".*", "data", "work_dirs", "build", "*.pth"),
+    )
+    assert not [path for path in [*source.rglob("*"), *ROOT.glob("mmicl/.mim/*")] if path.is_symlink()]
+    subprocess.run([sys.executable, "setup.py", "-q", "build_py", "-d", tmp_path / "lib"], cwd=source, check=True)
+    assert (tmp_path / "lib/mmicl/.mim/configs" / DEFAULT_CONFIG).is_file()
+    assert (tmp_path / "lib/mmicl/report/page.html").is_file()
+
+
+@pytest.mark.skipif(sys.platform != "linux" or torch.get_num_threads() < 2, reason="needs GNU OpenMP's threads")
+def test_while_sharing_cores_openmp_has_more_threads_than_cores_and_afterwards_none_more(monkeypatch):
+    """That is when it stops spinning. tools/benchmark.py times the effect."""
+
+    def threads_reach(condition):
+        return any(condition(len(list(Path("/proc/self/task").iterdir()))) or time.sleep(0.02) for _ in range(250))
+
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    torch.ones(1 << 17)
+    time.sleep(0.2)
+    before = len(list(Path("/proc/self/task").iterdir()))
+    with sharing_cores():
+        assert threads_reach(lambda count: count > before + os.cpu_count())
+    assert threads_reach(lambda count: count <= before)

@@ -1,4 +1,4 @@
-"""Where a detector goes wrong, on its config's test set: in the proposals, the mined boxes or the detections.
+"""Where a detector goes wrong, on its config's test set: in the proposals or in the detections.
 
 It also takes the config.py and model.pth of `mmicl fit --val`.
 """
@@ -12,10 +12,10 @@ from mmengine import Config
 from tqdm import tqdm
 
 from mmicl import SCORE_THR
-from mmicl.evaluation.breakdown import KINDS, sort_errors
+from mmicl.evaluation.breakdown import errors_text, sort_errors
+from mmicl.features import View
+from mmicl.features.owner import Input
 from mmicl.models import TagDetector
-from mmicl.models.backbone_owner import Input
-from mmicl.models.views import to_original
 from mmicl.ops.boxes import pairwise_iou
 from mmicl.registry import RUNNERS
 
@@ -34,12 +34,9 @@ def analyze_image(model: TagDetector, image: Input, sample: DetDataSample, score
     found = model.postprocess(predictions)
     found = found[found.scores >= score_thr]
     counts = {"Detections": sort_errors(found.bboxes, found.labels, truth, labels, ignored)}
-    if model.extent_cue:
-        seeds = model.mine_seeds(image, sample)
-        counts["Mined boxes"] = sort_errors(to_original(seeds.boxes, sample), seeds.labels, truth, labels, ignored)
     scores, best = predictions.scores.max(1)
     refined = predictions.boxes[torch.arange(len(best)), best][scores.argsort(descending=True)]
-    for name, boxes in zip(RECALLS, (to_original(sample.proposals.bboxes, sample), refined)):
+    for name, boxes in zip(RECALLS, (View.of(sample).to_photo(sample.proposals.bboxes), refined)):
         iou = pairwise_iou(truth, boxes)
         hits = {f"{top} {thr}": int((iou[:, :top] >= thr).any(1).sum()) for top in TOPS for thr in IOUS}
         counts[name] = Counter(hits | dict(objects=len(truth)))
@@ -70,13 +67,7 @@ def main() -> None:
         for top in TOPS:
             shares = (hits[f"{top} {thr}"] / max(hits["objects"], 1) for thr in IOUS)
             print(f"  best {top}:", " / ".join(f"{share:.1%}" for share in shares))
-    for name, counts in totals.items():
-        boxes, objects = sum(counts[kind] for kind in KINDS), counts["right"] + counts["missed"]
-        print(
-            f"{name}: {boxes} boxes for {objects} objects, of which {counts['missed'] / max(objects, 1):.1%} are missed"
-        )
-        for kind in KINDS:
-            print(f"  {counts[kind] / max(boxes, 1):6.1%}  {kind}")
+    print("Detections:", errors_text(totals["Detections"]))
 
 
 if __name__ == "__main__":

@@ -8,10 +8,12 @@ from pathlib import Path
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help="which rows to run (default: all but scale-fit and scale-search)")
+    parser.add_argument("rows", nargs="*", help="which rows to run (default: all but the long ones)")
     parser.add_argument("--voc", type=Path, default=Path("data/VOCdevkit"), help="needs VOC07's first test photos")
     parser.add_argument("--photos", type=int, default=20, help="how many of them; scale rows take 2,500 times that")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs of each side, after one to warm up")
+    parser.add_argument("--against", default="32e6a03", help="the commit that whole runs are compared with")
+    parser.add_argument("--cache", type=Path, help="where whole runs keep features (default: a new folder)")
     args = parser.parse_args()
 
     from benchmarks import LONG_ROWS, ROWS
@@ -22,8 +24,8 @@ def main() -> None:
     if unknown := set(args.rows) - set(rows):
         parser.error(f"there is no row {', '.join(sorted(unknown))}; choose from {', '.join(rows)}")
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["MMICL_CACHE"] = str(Path(folder, "cache"))
-        inputs, bench = Inputs.write(Path(folder), args.voc.absolute(), args.photos), Bench(args.repeats)
+        os.environ["MMICL_CACHE"] = str((args.cache or Path(folder, "cache")).absolute())
+        inputs, bench = Inputs.write(Path(folder), args.voc.absolute(), args.photos, args.against), Bench(args.repeats)
         for name in args.rows or ROWS:
             rows[name](bench, inputs)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from torchvision.datasets.utils import download_url
 from torchvision.datasets.voc import DATASET_YEAR_DICT
 
-from mmicl.datasets.images import check_images
 from mmicl.errors import UserError, bullet_list
+from mmicl.io.images import refuse_images, unreadable
 
 # Year: for each split, torchvision's name of its archive, which gives the address and MD5, and its number of images.
 SPLITS = {
@@ -25,7 +25,8 @@ def fetch(archive: dict, root: Path, mirror: str | None) -> None:
     try:
         download_url(url, root, name, archive["md5"])
         with tarfile.open(root / name) as tar:
-            tar.extractall(root, filter="data")
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4; the MD5 is checked
+            tar.extractall(root)
     except (OSError, RuntimeError) as error:
         raise UserError(
             f"Cannot get {url} into {root}: {error}\nCheck the network and the free space, try --mirror, or put {name} "
@@ -50,7 +51,7 @@ def prepare(year: str, root: Path, mirror: str | None) -> None:
         if missing := missing_files(folder, split, count):
             raise UserError(f"VOC{year} {split} lacks these files:{bullet_list(missing, 10)}")
         ids = (folder / "ImageSets" / "Main" / f"{split}.txt").read_text().split()
-        check_images([str(folder / "JPEGImages" / f"{i}.jpg") for i in ids])
+        refuse_images(list(unreadable(folder / "JPEGImages" / f"{i}.jpg" for i in ids).values()))
         print(f"VOC{year} {split}: {count} images, all readable, in {folder}")
 
 

@@ -19,7 +19,7 @@ def main() -> None:
     args = parser.parse_args()
     args.metafile = args.metafile or args.out_dir / "metafile.yml"
 
-    from mmicl.apis.publish import publish
+    from mmicl.engine.publish import publish
 
     try:
         print(publish(**vars(args)))

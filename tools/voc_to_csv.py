@@ -4,7 +4,7 @@ import argparse
 import random
 from pathlib import Path
 
-from mmicl.tags import PhotoFolder, read_tags
+from mmicl.io.tags import PhotoFolder, read_tags
 
 
 def main() -> None:

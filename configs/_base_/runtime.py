@@ -7,7 +7,7 @@ default_hooks = dict(
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),
     checkpoint_format=dict(type="mmicl.CheckpointFormatHook"),
     epoch_seed=dict(type="mmicl.EpochSeedHook"),
-    feature_cache=dict(type="mmicl.FeatureCacheHook"),
+    stages=dict(type="mmicl.StageHook"),
     visualization=dict(type="mmdet.DetVisualizationHook"),
 )
 env_cfg = dict(mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0), dist_cfg=dict(backend="nccl"))

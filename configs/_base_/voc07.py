@@ -12,4 +12,4 @@ val_dataloader = dict(__in_order, dataset=dict(__voc, ann_file="VOC2007/ImageSet
 test_dataloader = dict(__in_order, dataset=dict(__voc, ann_file="VOC2007/ImageSets/Main/test.txt", test_mode=True))
 
 val_evaluator = [dict(type="mmicl.CorLocMetric")]
-test_evaluator = [dict(type="mmdet.VOCMetric", eval_mode="11points"), dict(type="mmicl.VOCAsCocoMetric")]
+test_evaluator = [dict(type="mmicl.VOCMetric", eval_mode="11points"), dict(type="mmicl.VOCAsCocoMetric")]

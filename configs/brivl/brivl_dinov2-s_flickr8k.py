@@ -5,12 +5,7 @@ __tower = dict(width=128, heads=2, layers=1, hidden=1024, out_features=1024)
 model = dict(
     type="mmicl.BriVL",
     backbone=_base_.proposer.backbone,
-    extractor=dict(
-        type="mmicl.RoIExtractor",
-        roi_layer=dict(type="AveragePool", output_size=1),
-        out_channels=384,
-        featmap_strides=[14],
-    ),
+    extractor=dict(type="mmicl.RoIExtractor", roi_layer=dict(type="AveragePool", output_size=1)),
     regions=dict(grid=6),
     text_encoder=dict(
         type="mmicl.TextEncoder",
@@ -24,8 +19,8 @@ model = dict(
 )
 
 __pipeline = [
-    dict(type="LoadImageFromFile"),
-    dict(type="mmicl.ResizeView", scales=[(252, 252)], divisor=14),
+    dict(type="mmicl.LoadFeatures", scales=[(252, 252)], divisor=14),
+    dict(type="mmicl.LoadCaptionFeatures"),
     dict(type="mmicl.PackTaggedInputs"),
 ]
 __flickr = dict(

@@ -10,7 +10,7 @@ model = dict(
         strides=(1, 2, 2),
         dilations=(1, 1, 1),
         out_indices=(2,),
-        frozen_stages=1,  # 3 freezes all of it, which turns the feature cache on
+        frozen_stages=1,  # 3 freezes all of it, which allows mmicl.LoadFeatures
         norm_cfg=dict(type="BN", requires_grad=False),
         init_cfg=dict(type="Pretrained", checkpoint="torchvision://resnet50"),
     ),

@@ -6,7 +6,7 @@ model = dict(
         _delete_=True,
         type="mmdet.ResNet",
         depth=50,
-        frozen_stages=1,  # 4 freezes all of it, which turns the feature cache on
+        frozen_stages=1,  # 4 freezes all of it, which allows mmicl.LoadFeatures
         norm_cfg=dict(type="BN", requires_grad=False),
         init_cfg=dict(type="Pretrained", checkpoint="torchvision://resnet50"),
     ),

@@ -1,7 +1,8 @@
 """mmicl from Python."""
 
+from mmicl.retrieval.retriever import Retriever
+
 from .detector import Detector
 from .fit import fit
-from .search import Retriever
 
 __all__ = ["Detector", "Retriever", "fit"]

@@ -7,25 +7,16 @@ from typing import overload
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample
-from mmengine.structures import InstanceData
 from PIL import Image
 
 from mmicl.compute import parallel_map
-from mmicl.datasets.images import Photo, to_bgr
+from mmicl.engine.loaded import LoadedModel
 from mmicl.errors import UserError
-from mmicl.tags.photos import class_numbers, fold
-
-from .loaded import LoadedModel
+from mmicl.io.images import Photo, to_bgr
+from mmicl.io.text import class_numbers, fold
+from mmicl.models.postprocess import confident
 
 ImageLike = str | Path | np.ndarray | Image.Image
-
-
-def confident(found: InstanceData, score_thr: float, *, one_of_each: bool) -> InstanceData:
-    """The detections that reach ``score_thr`` and, with ``one_of_each``, each class's best whatever its score."""
-    keep = found.scores >= score_thr
-    if one_of_each:  # they come best first
-        keep[np.unique(found.labels.cpu().numpy(), return_index=True)[1]] = True
-    return found[keep]
 
 
 def _pixels(image: np.ndarray | Image.Image) -> np.ndarray:

@@ -1,27 +1,34 @@
 """The ``mmicl`` command. Each sub-command imports what it needs, so that help and ``setup`` need no torch."""
 
 import argparse
+import io
 import shlex
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from mmicl import SCORE_THR, __version__
+from mmicl.cli.cache import show_cache
 from mmicl.errors import UserError
 from mmicl.stack import import_stack, install_stack
 
-TAGS_HELP = "a CSV or TSV, a COCO JSON file, or a folder of VOC XML files"
+TAGS_HELP = "a CSV, TSV or .xlsx table, a COCO JSON file, or a folder of VOC or YOLO files"
 
 
 def _setup(args: argparse.Namespace) -> None:
     install_stack()
 
 
+def _cache(args: argparse.Namespace) -> None:
+    show_cache(clear=args.clear)
+
+
 def _fit(args: argparse.Namespace) -> None:
     from mmicl.apis import fit
 
-    names = ("out", "tags", "captions", "classes", "val", "size", "seed", "dry_run", "overwrite")
+    names = ("out", "tags", "captions", "classes", "val", "size", "backbone", "seed", "dry_run", "overwrite")
     options = {name: getattr(args, name) for name in names}
     if result := fit(args.photos, **options):
         for name, value in result.metrics.items():
@@ -37,7 +44,7 @@ def _fit(args: argparse.Namespace) -> None:
 
 
 def _detect(args: argparse.Namespace) -> None:
-    from mmicl.apis.batch import detect_photos
+    from mmicl.cli.detect import detect_photos
 
     if args.format != "coco" and not args.out:
         raise UserError(f"--format {args.format} needs --out, the folder to write to.")
@@ -46,15 +53,16 @@ def _detect(args: argparse.Namespace) -> None:
 
 
 def _propose(args: argparse.Namespace) -> None:
-    from mmicl.apis.batch import propose_photos
+    from mmicl.cli.propose import propose_photos
 
-    propose_photos(args.photos, out=args.out, max_proposals=args.max_proposals)
+    propose_photos(args.photos, out=args.out, max_proposals=args.max_proposals, overwrite=args.overwrite)
 
 
 def _search(args: argparse.Namespace) -> None:
-    from mmicl.apis.search import search_photos
+    from mmicl.cli.search import search_photos
 
-    search_photos(args.model, args.photos, query=args.query, queries=args.queries, out=args.out, top=args.top)
+    options = {name: getattr(args, name) for name in ("query", "queries", "out", "top", "overwrite")}
+    search_photos(args.model, args.photos, **options)
 
 
 def _share(text: str) -> float:
@@ -90,14 +98,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--captions", type=Path, help="take the tags from captions: a CSV or TSV, COCO JSON, or Flickr's token file")
     add("--classes", help="with --captions, the classes to detect, separated by commas")
     add("--out", type=Path, default=Path("run"), help="the folder for the results (default: run)")
-    add("--val", type=Path, help="boxed photos to score against, as COCO JSON or a folder of VOC XML files")
+    add("--val", type=Path, help="boxed photos to score against, as COCO, VOC or YOLO")
     add("--size", type=int, help="long side, in pixels, at which photos are seen (default: 504)")
+    add("--backbone", help="dinov2-s, dinov2-b, dinov2-l, or the name of any plain ViT in timm (default: dinov2-s)")
     add("--seed", type=_whole(0, 2**31 - 1), default=0, help="of the random numbers (default: 0)")
     add("--dry-run", action="store_true", help="say what was read, and train nothing")
     add("--overwrite", action="store_true", help="replace a finished run")
 
     add = command("detect", _detect, "find objects in photos")
-    add("model", help="a checkpoint, or a name in the model zoo such as icl_dinov2-s_voc07")
+    add("model", help="a checkpoint, or a name in the model zoo such as mmicl_dinov2-s_voc07")
     add("photos", type=Path, nargs="+", help="files or folders")
     add("--out", type=Path, help="a COCO JSON file, or a folder for --format voc or yolo (default: print the boxes)")
     add("--format", choices=("coco", "voc", "yolo"), default="coco", help="of --out (default: coco)")
@@ -106,12 +115,13 @@ def _parser() -> argparse.ArgumentParser:
         "--score-thr", type=_share, default=SCORE_THR, help=f"the lowest score kept; 0 keeps all (default: {SCORE_THR})"
     )
     add("--tags", type=Path, help=f"box only each photo's own tags, from {TAGS_HELP}")
-    add("--overwrite", action="store_true", help="replace files in the folders of --out and --draw")
+    add("--overwrite", action="store_true", help="replace files that exist")
 
     add = command("propose", _propose, "find boxes that may hold an object of any kind")
     add("photos", type=Path, nargs="+", help="files or folders")
     add("--out", type=Path, required=True, help="a COCO .json file, or a .pkl for mmdet's proposal_file")
     add("--max-proposals", type=_whole(1, 10_000), default=1000, help="for each photo (default: 1000)")
+    add("--overwrite", action="store_true", help="replace the file if it exists")
 
     add = command("search", _search, "find the photos that best match a description")
     add("model", help="a BriVL checkpoint, or a name in the model zoo such as brivl_dinov2-s_flickr8k")
@@ -120,7 +130,21 @@ def _parser() -> argparse.ArgumentParser:
     add("--queries", type=Path, help="a text file with one description on each line")
     add("--out", type=Path, help="a JSON file for the hits (default: print them)")
     add("--top", type=_whole(1, 10**6), default=10, help="photos for each description (default: 10)")
+    add("--overwrite", action="store_true", help="replace the file if it exists")
+
+    add = command("cache", _cache, "show how much disk the cached features take")
+    add("--clear", action="store_true", help="delete them; they are computed again when they are needed")
     return parser
+
+
+def _tuned_process() -> AbstractContextManager:
+    import_stack()
+    from mmicl.process import sharing_cores, tune_process
+
+    tune_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal cannot spell
+    return sharing_cores()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -128,10 +152,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"mmcv|mmdet|mmengine|torch")  # nothing that a user can act on
-            if args.run is not _setup:
-                import_stack()
-            args.run(args)
+            warnings.filterwarnings(
+                "ignore", module=r"mmcv|mmdet|mmengine|torch|PIL|openpyxl"
+            )  # a user cannot act on them
+            with nullcontext() if args.run in (_setup, _cache) else _tuned_process():
+                args.run(args)
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

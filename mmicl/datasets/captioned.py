@@ -7,10 +7,10 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from mmicl.errors import UserError, bullet_list
+from mmicl.io.tags import PhotoFolder
+from mmicl.io.tags.captions import MAX_MEGABYTES, read_captions
+from mmicl.io.text import read_text
 from mmicl.registry import DATASETS
-from mmicl.tags import PhotoFolder
-from mmicl.tags.captions import MAX_MEGABYTES, read_captions
-from mmicl.tags.entries import read_text
 
 
 @DATASETS.register_module()

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import Element, ParseError
 
 from mmdet.datasets import CocoDataset, VOCDataset
+from mmengine.fileio import load
 
-from mmicl.datasets.images import image_shape
 from mmicl.errors import UserError
+from mmicl.io.images import image_shape
 from mmicl.registry import DATASETS
 
 
@@ -24,7 +25,7 @@ class VOCTagDataset(VOCDataset):
     """
 
     def __init__(self, *, annotated: bool = True, **kwargs: Any) -> None:
-        self.annotated = annotated
+        self.annotated, self.classes_given = annotated, "classes" in (kwargs.get("metainfo") or {})
         super().__init__(**kwargs)
 
     def load_data_list(self) -> list[dict]:
@@ -34,6 +35,12 @@ class VOCTagDataset(VOCDataset):
                 "`python tools/download_voc.py`, or link your copy to data/VOCdevkit."
             )
         return super().load_data_list()
+
+    def _parse_instance_info(self, raw_ann_info: Element, minus_one: bool = True) -> list[dict]:
+        for name in (item.findtext("name") for item in raw_ann_info.findall("object")):
+            if not self.classes_given and name not in self.metainfo["classes"]:  # mmdet would drop it without a word
+                raise UserError(f"{name!r} is not one of VOC's classes. Name yours in the data set's `metainfo`.")
+        return super()._parse_instance_info(raw_ann_info, minus_one)
 
     def parse_data_info(self, img_info: dict) -> dict:
         if not self.annotated:
@@ -53,7 +60,14 @@ class VOCTagDataset(VOCDataset):
 
 @DATASETS.register_module()
 class CocoTagDataset(CocoDataset):
-    """COCO. An image's tags are the classes of its annotations, crowds included."""
+    """COCO. An image's tags are the classes of its annotations, crowds included.
+
+    The classes are the file's categories, in its order, or those of them that ``metainfo`` names.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        self.classes_given = "classes" in (kwargs.get("metainfo") or {})
+        super().__init__(**kwargs)
 
     def load_data_list(self) -> list[dict]:
         if not Path(self.ann_file).is_file():
@@ -61,6 +75,14 @@ class CocoTagDataset(CocoDataset):
                 f"COCO is missing: there is no {Path(self.ann_file).absolute()}. Download it from cocodataset.org, "
                 "or link your copy to data/coco."
             )
+        own, given = (
+            [each["name"] for each in load(self.ann_file, "json")["categories"]],
+            list(self.metainfo["classes"]),
+        )
+        if not self.classes_given and own != given:
+            self._metainfo.update(classes=own, palette=None)
+        elif given != [name for name in own if name in given]:  # mmdet numbers them in the file's order
+            raise UserError(f"`metainfo` must name categories of {self.ann_file}, in its order: {', '.join(own)}.")
         return super().load_data_list()
 
     def parse_data_info(self, raw_data_info: dict) -> dict:

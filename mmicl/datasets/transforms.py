@@ -1,21 +1,16 @@
-"""From an image file to the detector's input."""
+"""From an image file to the pixels that a backbone sees."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
-from mmdet.datasets.transforms import PackDetInputs, Resize
-from mmdet.structures.bbox import BaseBoxes
-from mmengine.structures import InstanceData
+from mmdet.datasets.transforms import Resize
 
-from mmicl.errors import UserError
+from mmicl.io.images import Photo, read_photo
 from mmicl.registry import TRANSFORMS
 
-from .images import Photo, read_photo
-
 MIN_DECODED_SIDE = 256  # decoding smaller still would save no time
-MIRRORED_DIMS = {"horizontal": (-1,), "vertical": (-2,), "diagonal": (-2, -1)}
 
 
 @TRANSFORMS.register_module()
@@ -69,48 +64,3 @@ class ResizeView(BaseTransform):
         shape = results.pop("full_shape", results["img"].shape[:2])
         height, width = self.size(shape, self.pick_scale())
         return self._resize(results, (height, width)) | dict(scale_factor=(width / shape[1], height / shape[0]))
-
-
-@TRANSFORMS.register_module()
-class PackTaggedInputs(PackDetInputs):
-    """Pack as mmdet does, and add ``tags``, and ``unknown``, ``captions`` and ``caption_features`` if there are any.
-
-    Proposals go through the resizes and flips that the image went through, which mmdet's transforms record in
-    ``homography_matrix``, so they need no ``ProposalBroadcaster``.
-    """
-
-    def transform(self, results: dict) -> dict:
-        results = dict(results)
-        if results.pop("proposals", None) is not None and "ori_proposals" not in results:
-            raise UserError("Load proposals with mmicl.LoadMCGProposals, which also reads mmdet's proposal files.")
-        if isinstance(results.get("gt_bboxes"), BaseBoxes):  # mmdet's preprocessor would unwrap them for the metrics
-            results["gt_bboxes"] = results["gt_bboxes"].numpy()
-        features = results.get("features")
-        if features is not None:
-            del results["img"]
-        packed = super().transform(results)
-        sample = packed["data_samples"]
-        sample.tags = torch.tensor(results.get("tags", []), dtype=torch.long)
-        if "unknown" in results:
-            sample.unknown = torch.tensor(results["unknown"], dtype=torch.long)
-        for name in ("captions", "caption_features"):
-            if name in results:
-                setattr(sample, name, results[name])
-        if features is not None:
-            packed["inputs"] = (
-                features.flip(MIRRORED_DIMS[results["flip_direction"]]) if results.get("flip") else features
-            )
-        if "ori_proposals" in results:
-            boxes = project_boxes(results["ori_proposals"], results.get("homography_matrix", np.eye(3)))
-            sample.proposals = InstanceData(
-                bboxes=torch.from_numpy(boxes), scores=torch.from_numpy(results["proposals_scores"])
-            )
-        return packed
-
-
-def project_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """The boxes around (R, 4) boxes after a 3x3 affine transform."""
-    linear, shift = matrix[:2, :2], matrix[:2, 2]
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + shift
-    halves = (boxes[:, 2:] - boxes[:, :2]) / 2 @ np.abs(linear).T
-    return np.concatenate([centres - halves, centres + halves], 1, dtype=np.float32)

@@ -2,19 +2,17 @@
 
 from .checkpoint import CheckpointFormatHook
 from .devices import AmpOptimWrapper, MMDistributedDataParallel, TotalBatchHook
-from .feature_cache import FeatureCacheHook
 from .hooks import EpochSeedHook, ICLMemoryHook
 from .runner import TagRunner
-from .small_objects import SmallObjectHook
+from .stages import StageHook
 
 __all__ = [
     "AmpOptimWrapper",
     "CheckpointFormatHook",
     "EpochSeedHook",
-    "FeatureCacheHook",
     "ICLMemoryHook",
     "MMDistributedDataParallel",
-    "SmallObjectHook",
+    "StageHook",
     "TagRunner",
     "TotalBatchHook",
 ]

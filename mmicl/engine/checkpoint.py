@@ -4,23 +4,25 @@ import os
 import pickle
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from mmengine.hooks import Hook
 from mmengine.runner import BaseLoop, Runner
 from torch import nn
 
-from mmicl.cache import tensors_digest
 from mmicl.errors import UserError, bullet_list
+from mmicl.io.text import fold
+from mmicl.models.migration import current_weights, drop_retired_optimizer_state
 from mmicl.registry import HOOKS
-from mmicl.tags.photos import fold
+from mmicl.tensor_cache import tensors_digest
 
 from .hooks import bare_model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORCE_SAFE = dict(TORCH_FORCE_WEIGHTS_ONLY_LOAD="1", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="0")
 
 
@@ -35,27 +37,26 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-@contextmanager
-def safe_loading(what: str | Path) -> Iterator[None]:
-    """Make torch load plain data only, and say so without its advice to turn that off.
+def safe_loading() -> AbstractContextManager:
+    """Make mmengine load plain data only. Left alone, it loads a URL unsafely, and its fork so retries whatever safe
+    loading refuses. It passes no argument on to torch, which leaves the environment."""
+    return patch.dict(os.environ, FORCE_SAFE)
 
-    Left alone, mmengine loads a URL unsafely, and its fork so retries whatever safe loading refuses.
-    """
-    before = {name: os.environ.get(name, "0") for name in FORCE_SAFE}
-    os.environ.update(FORCE_SAFE)
+
+@contextmanager
+def refusing_code(what: str | Path) -> Iterator[None]:
+    """Say what safe loading refused, without torch's advice to turn it off."""
     try:
         yield
     except pickle.UnpicklingError:
         raise UserError(f"{what} is not a checkpoint of plain data. It was not loaded: that could run code.") from None
-    finally:
-        os.environ.update(before)
 
 
 @contextmanager
 def reading_checkpoint(path: str | Path) -> Iterator[None]:
-    """:func:`safe_loading`, with a short error for a file that is missing or damaged."""
+    """A short error for a file that is missing, damaged or unsafe."""
     try:
-        with safe_loading(path):
+        with refusing_code(path):
             yield
     except FileNotFoundError as error:
         raise UserError(f"There is no checkpoint at {path}. Correct the path.") from error
@@ -76,7 +77,7 @@ def check_intact(checkpoint: Any) -> None:
 
 def check_fit(checkpoint: dict, model: nn.Module) -> None:
     """Stop unless the checkpoint holds exactly this model's weights. mmengine would warn, and keep random ones."""
-    stored = {name: tuple(value.shape) for name, value in checkpoint["state_dict"].items()}
+    stored = {name: tuple(value.shape) for name, value in current_weights(checkpoint["state_dict"]).items()}
     wanted = {name: tuple(value.shape) for name, value in model.state_dict().items()}
     problems = [
         f"{name}: {stored.get(name, 'none')} in the checkpoint, {wanted.get(name, 'none')} in the model"
@@ -120,6 +121,7 @@ class CheckpointFormatHook(Hook):
         check_intact(checkpoint)
         checkpoint.get("meta", {}).pop("config", None)  # Runner.resume would execute it
         check_fit(checkpoint, bare_model(runner))
+        drop_retired_optimizer_state(checkpoint)
         for loop in (runner._train_loop, runner._val_loop, runner._test_loop):
             if isinstance(loop, BaseLoop):  # the others are still configs
                 _check_classes(checkpoint, getattr(loop.dataloader.dataset, "metainfo", {}))

@@ -1,35 +1,23 @@
 """mmengine's Runner, with the few changes that no hook can make."""
 
 import errno
-import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 import torch
 from mmengine.dist import is_distributed, master_only
 from mmengine.runner import Runner, find_latest_checkpoint
 
-from mmicl.compute import keep_freed_memory, select_device
+from mmicl.compute import select_device
 from mmicl.errors import UserError
 from mmicl.files import atomic_path, remove_abandoned
+from mmicl.process import sharing_cores, tune_process
 from mmicl.registry import RUNNERS
 from mmicl.zoo import find_model, zoo_files
 
-from .checkpoint import reading_checkpoint, safe_loading
-
-_print_traceback = sys.excepthook
-
-
-def _print_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    if isinstance(error, UserError):
-        # A DataLoader worker puts its own traceback in front of the message.
-        print("error:", str(error).rpartition(f"{kind.__name__}: ")[2].strip(), file=sys.stderr)
-    else:
-        _print_traceback(kind, error, traceback)
+from .checkpoint import reading_checkpoint, refusing_code, safe_loading
 
 
 @contextmanager
@@ -47,32 +35,37 @@ def _naming_full_disk(work_dir: str) -> Iterator[None]:
 
 @RUNNERS.register_module()
 class TagRunner(Runner):
-    """Adds distributed runs on the CPU, checkpoints that are never half written, and short errors."""
+    """Adds distributed runs on the CPU, checkpoints that are never half written, and short errors.
+
+    It tunes the process, unless ``env_cfg`` has ``guest=True``.
+    """
 
     _resume: bool
     _load_from: str | None
 
     def __init__(self, model: Any, work_dir: str, **kwargs: Any) -> None:
-        # mmdet's own train and test scripts catch nothing, so this is the only way to shorten what they print.
-        sys.excepthook = _print_error
-        logging.raiseExceptions = False  # or a full disk prints a traceback for each line of the log
+        if not kwargs.get("env_cfg", {}).get(
+            "guest"
+        ):  # in mmdet's train and test scripts, this is the first of our code
+            tune_process()
         with _naming_full_disk(work_dir):
             super().__init__(model, work_dir, **kwargs)
         remove_abandoned(Path(self.work_dir))
+
+    train, val, test = (sharing_cores()(method) for method in (Runner.train, Runner.val, Runner.test))
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         with _naming_full_disk(self.work_dir):
             super().call_hook(fn_name, **kwargs)
 
     def setup_env(self, env_cfg: dict) -> None:
-        keep_freed_memory()
         if select_device() == "cpu" and self.launcher == "pytorch" and not is_distributed():
             torch.distributed.init_process_group("gloo")  # mmengine would select a CUDA device first
         super().setup_env(env_cfg)
 
     def _init_model_weights(self) -> None:
         try:
-            with safe_loading("The file of pretrained weights"):
+            with refusing_code("The file of pretrained weights"), safe_loading():
                 super()._init_model_weights()
         except OSError as error:
             raise UserError(
@@ -91,7 +84,7 @@ class TagRunner(Runner):
         """Also takes a name in the model zoo."""
         if filename in zoo_files():
             filename = str(find_model(filename))
-        with reading_checkpoint(filename):
+        with reading_checkpoint(filename), safe_loading():
             return super().load_checkpoint(filename, *args, **kwargs)
 
     @master_only

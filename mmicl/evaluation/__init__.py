@@ -1,7 +1,7 @@
-"""Metrics beyond mmdet's VOC and COCO mAP."""
+"""Metrics of detection and retrieval."""
 
 from .corloc import CorLocMetric
 from .retrieval import RetrievalMetric
-from .voc import VOCAsCocoMetric, VOCSubmission
+from .voc import VOCAsCocoMetric, VOCMetric, VOCSubmission
 
-__all__ = ["CorLocMetric", "RetrievalMetric", "VOCAsCocoMetric", "VOCSubmission"]
+__all__ = ["CorLocMetric", "RetrievalMetric", "VOCAsCocoMetric", "VOCMetric", "VOCSubmission"]

@@ -48,3 +48,12 @@ def sort_errors(boxes: Tensor, labels: Tensor, truth: Tensor, true_labels: Tenso
             counts["duplicate" if found[match] else "right"] += 1
             found[match] = True
     return counts + Counter(missed=int((~found & ~ignored).sum()))
+
+
+def errors_text(counts: Counter[str]) -> str:
+    """What :func:`sort_errors` counted, as precision, recall and a line for each kind."""
+    boxes, objects = sum(counts[kind] for kind in KINDS), counts["right"] + counts["missed"]
+    shares = {kind: counts[kind] / max(boxes, 1) for kind in KINDS}
+    recall = counts["right"] / max(objects, 1)
+    summary = f"{boxes} boxes for {objects} objects: precision {shares['right']:.1%}, recall {recall:.1%}"
+    return summary + "".join(f"\n  {share:6.1%}  {kind}" for kind, share in shares.items())

@@ -10,16 +10,18 @@ from mmengine.evaluator import BaseMetric
 
 from mmicl.registry import METRICS
 
+from .voc import to_last_pixel
+
 
 @METRICS.register_module()
 class CorLocMetric(BaseMetric):
     """For each class, the share of its images whose best detection of it has IoU above 0.5 with one of its objects.
 
-    An image counts for a class if it has an object of it that is not ``difficult``; a hit on a difficult one then
-    counts too. No detection of the class is a miss. ``mean`` is over the classes that have images.
+    An image counts for a class if it has any object of it, even if only ``difficult`` ones, as in OICR's code.
+    No detection of the class is a miss. ``mean`` is over the classes that have images.
 
     Args:
-        inclusive: Whether a box includes its last pixel, as in VOC.
+        inclusive: Whether a true box includes its last pixel, as in VOC.
     """
 
     default_prefix = "corloc"
@@ -33,9 +35,10 @@ class CorLocMetric(BaseMetric):
             found, truth, difficult = (sample[key] for key in ("pred_instances", "gt_instances", "ignored_instances"))
             boxes, labels = (torch.cat([truth[key], difficult[key]]).cpu() for key in ("bboxes", "labels"))
             hits = {}
-            for label in truth["labels"].unique().tolist():
+            for label in labels.unique().tolist():
                 own = found["labels"] == label
                 best = found["bboxes"][own][found["scores"][own].argsort(descending=True, stable=True)[:1]]
+                best = to_last_pixel(best) if self.inclusive else best
                 iou = bbox_overlaps(
                     best.cpu().numpy(), boxes[labels == label].numpy(), use_legacy_coordinate=self.inclusive
                 )

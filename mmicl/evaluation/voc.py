@@ -1,27 +1,45 @@
-"""Two more things to do with detections on VOC: COCO-style AP, and files for the evaluation server."""
+"""What to do with detections on VOC: mAP, COCO-style AP, and files for the evaluation server.
+
+mmdet's true boxes of VOC end on their last pixel. Detections end on the edge after it, as COCO's boxes do.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmdet.evaluation import CocoMetric
+from mmdet import evaluation
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
+from torch import Tensor
 
 from mmicl.files import write_atomically
 from mmicl.registry import METRICS
 
 
+def to_last_pixel(boxes: Tensor) -> Tensor:
+    return boxes - boxes.new_tensor([0, 0, 1, 1])
+
+
 @METRICS.register_module()
-class VOCAsCocoMetric(CocoMetric):
-    """pycocotools' AP without a COCO annotation file. ``difficult`` objects count as crowds, and so are ignored."""
+class VOCMetric(evaluation.VOCMetric):
+    """mmdet's, which takes every box to end on its last pixel, and so would make each detection a pixel too large."""
+
+    def process(self, data_batch: dict, data_samples: Sequence[dict]) -> None:
+        found = [sample["pred_instances"] for sample in data_samples]
+        moved = [dict(each, bboxes=to_last_pixel(each["bboxes"])) for each in found]
+        super().process(data_batch, [dict(sample, pred_instances=each) for sample, each in zip(data_samples, moved)])
+
+
+@METRICS.register_module()
+class VOCAsCocoMetric(evaluation.CocoMetric):
+    """pycocotools' AP without a COCO annotation file. ``difficult`` objects count like any other, as they do in
+    the COCO files of VOC that other work is scored on."""
 
     def process(self, data_batch: dict, data_samples: Sequence[dict]) -> None:
         samples = []
         for sample in data_samples:
             instances = [
-                # mmdet gives VOC's last pixel, and COCO wants the edge after it.
-                dict(bbox=[x1, y1, x2 + 1, y2 + 1], bbox_label=label, ignore_flag=ignore)
-                for ignore, key in enumerate(("gt_instances", "ignored_instances"))
+                dict(bbox=[x1, y1, x2 + 1, y2 + 1], bbox_label=label, ignore_flag=0)
+                for key in ("gt_instances", "ignored_instances")
                 for (x1, y1, x2, y2), label in zip(sample[key]["bboxes"].tolist(), sample[key]["labels"].tolist())
             ]
             samples.append(dict(sample, instances=instances))

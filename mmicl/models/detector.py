@@ -1,4 +1,4 @@
-"""The detector: WSDDN, OICR and ICL differ only in the parts that their configs name."""
+"""The detector: WSDDN, OICR, ICL and the default recipe differ only in the parts that their configs name."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,27 +9,30 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from mmicl.errors import UserError
+from mmicl.features import Features
+from mmicl.features.owner import NO_PROPOSALS, BackboneOwner, Input
+from mmicl.ops.boxes import areas
 from mmicl.registry import MODELS, TASK_UTILS
 
-from .backbone_owner import BackboneOwner, Input
-from .losses import require_finite
+from .icl.losses import multi_hot, require_finite
+from .migration import RETIRED_PARTS, current_weights
 from .postprocess import Postprocessor
-from .structures import MinedBoxes, Predictions
-from .views import to_original, to_view
+from .seeded import SeededBatch
+from .structures import Predictions
 
 
 @MODELS.register_module()
 class TagDetector(BackboneOwner, BaseDetector):
-    """Learns from each data sample's ``tags``, and never reads its boxes.
+    """Learns from each data sample's ``seeds`` or, if it has none, from its ``tags``. It never reads true boxes.
 
     Args:
         num_classes: C.
         roi_head: Config of the heads.
         test_cfg: Arguments of :class:`Postprocessor`.
         neck: Config of any mmdet neck.
-        extent_cue: Config of what teaches the first refinement head, if not the WSDDN head.
-        paste: Config of what pastes the cue's objects into other images.
-        proposal_sampler: Config of what picks a training step's proposals, if not all.
+        proposer: Config of a first stage that learns from the seeds to make the proposals.
+        proposal_sampler: Config of what picks the boxes that seeds are taught on.
         kwargs: Those of :class:`BackboneOwner`.
     """
 
@@ -40,72 +43,95 @@ class TagDetector(BackboneOwner, BaseDetector):
         roi_head: dict,
         test_cfg: dict,
         neck: dict | None = None,
-        extent_cue: dict | None = None,
-        paste: dict | None = None,
+        proposer: dict | None = None,
         proposal_sampler: dict | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.num_classes = num_classes
-        self.neck = neck and MODELS.build(neck)
-        self.extent_cue: Any = extent_cue and MODELS.build(extent_cue, default_args=dict(num_classes=num_classes))
-        self.paste: Any = paste and TASK_UTILS.build(paste)
-        self.proposal_sampler = proposal_sampler and TASK_UTILS.build(proposal_sampler)
-        self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes))
+        retired = [name for name in RETIRED_PARTS if name in kwargs]
+        super().__init__(**{name: value for name, value in kwargs.items() if name not in retired})
+        self.retired, self.num_classes, layout = retired, num_classes, self._layout()
+        self.neck = neck and MODELS.build(neck, default_args=layout and dict(in_channels=layout["out_channels"]))
+        if neck and layout:
+            layout["out_channels"] = neck["out_channels"]
+        self.proposer: Any = proposer and MODELS.build(proposer, default_args=dict(layout=layout))
+        self.proposal_sampler: Any = proposal_sampler and TASK_UTILS.build(proposal_sampler)
+        self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes, layout=layout))
         self.postprocess = Postprocessor(**test_cfg)
 
-    def train(self, mode: bool = True) -> "TagDetector":
-        super().train(mode)
-        if self.paste:  # checkpoints leave the sources out, so each epoch starts without, resumed or not
-            self.paste.sources.clear()
-        return self
+    def _load_from_state_dict(self, state_dict: dict, *args: Any, **kwargs: Any) -> None:
+        for name in state_dict.keys() - current_weights(state_dict).keys():
+            del state_dict[name]
+        super()._load_from_state_dict(state_dict, *args, **kwargs)
+
+    def check_training_config(self, *, seeded: bool) -> None:
+        if self.retired:
+            raise UserError(
+                f"`model.{self.retired[0]}` is now a step of the training pipeline: see the changelog. If `mmicl fit` "
+                "wrote this config, run that again."
+            )
+        self.roi_head.check_teachers(seeded=seeded)
+        if seeded != bool(self.proposal_sampler) or (self.proposer and not seeded):
+            raise UserError("mmicl.LoadSeeds and a `proposal_sampler` go together, and a `proposer` needs both.")
+        if self.proposer and self.grouping:
+            raise UserError("The `grouping` would never be called: the `proposer` makes the proposals. Remove one.")
 
     def _neck(self, maps: Sequence[Tensor]) -> Sequence[Tensor]:
-        if not torch.is_autocast_enabled(maps[0].device.type):
-            maps = [values.float() for values in maps]
+        maps = [values.float() for values in maps]
         return self.neck(maps) if self.neck else maps
 
     def _image_losses(self, image: Input, sample: DetDataSample) -> dict[str, Tensor]:
-        maps, proposals = self._inputs(image, sample)
-        tags = sample.tags.to(proposals.device)
-        unknown = sample.unknown.to(proposals.device) if "unknown" in sample else None
+        features, proposals = self.features(image, sample), self._given_proposals(sample)
+        size, tags = proposals.new_tensor(features.view.shape[::-1]), sample.tags.to(proposals.device)
+        unknown = multi_hot(sample.unknown.to(tags.device), self.num_classes).bool() if "unknown" in sample else None
         with self._precision():
-            losses, seeds, pairs = {}, None, proposals[:0]
-            if self.extent_cue:
-                losses, seeds, masks = self.extent_cue(maps, tags, sample.img_shape, unknown)
-                if self.paste:
-                    tokens, seeds, pairs = self.paste(maps[0], seeds, masks, sample.img_shape)
-                    maps, tags = [tokens], torch.cat([tags, seeds.labels]).unique()
-            if self.proposal_sampler:
-                proposals = self.proposal_sampler(proposals, seeds, pairs, sample.img_shape)
-            losses |= self.roi_head.loss(self._neck(maps), proposals, tags, seeds, unknown)
+            losses = self.roi_head.loss(self._neck(features.levels), size, proposals, tags, unknown)
         return require_finite(losses, sample.get("img_path"))
 
+    def seeded_losses(self, batch: SeededBatch) -> dict[str, Tensor]:
+        """With the default recipe's parts, this has no loop and never waits for the device."""
+        with self._precision():
+            maps = self._neck([batch.maps])
+            if self.proposer:
+                losses, proposals, odds = self.proposer.loss(maps[0], batch)
+            elif batch.proposals is not None:
+                losses, proposals, odds = {}, batch.proposals, (areas(batch.proposals) > 0).float()
+            else:
+                raise UserError(NO_PROPOSALS)
+            return losses | self.roi_head.seeded_loss(maps, self.proposal_sampler(proposals, odds, batch), batch)
+
     def loss(self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]) -> dict[str, Tensor]:
+        if "seeds" in batch_data_samples[0]:
+            features = list(map(self.features, batch_inputs, batch_data_samples))
+            losses = self.seeded_losses(SeededBatch.collate(features, batch_data_samples, self.num_classes))
+            return require_finite(losses, f"the batch that starts with {batch_data_samples[0].get('img_path')}")
         first, *rest = map(self._image_losses, batch_inputs, batch_data_samples)
         return {name: sum((each[name] for each in rest), loss) / len(batch_inputs) for name, loss in first.items()}
 
-    def predict_proposals(self, image: Input, sample: DetDataSample) -> Predictions:
-        """Each proposal's scores, and its boxes in the original image, before NMS."""
-        maps, proposals = self._inputs(image, sample)
+    def predict_features(
+        self, features: Features, proposals: InstanceData | None = None
+    ) -> tuple[Predictions, InstanceData]:
+        """Each proposal's scores and boxes in the photo, before NMS; and the proposals, if need be the proposer's."""
         with self._precision():
-            boxes, scores = self.roi_head.predict(self._neck(maps), proposals)
-        return Predictions(to_original(boxes, sample), scores)
+            maps = self._neck(features.levels)
+            size = torch.tensor(features.view.shape[::-1], dtype=torch.float32, device=maps[0].device)
+            if proposals is None:
+                boxes, priors = self.proposer.predict(maps[0], size)
+                proposals = InstanceData(bboxes=boxes, priors=priors)
+            boxes, scores = self.roi_head.predict(maps, size, proposals.bboxes.to(size.device))
+        scores = scores * proposals.priors[:, None] if "priors" in proposals else scores
+        return Predictions(features.view.to_photo(boxes), scores), proposals
+
+    def predict_proposals(self, image: Input, sample: DetDataSample) -> Predictions:
+        """:meth:`predict_features` of an input. The sample then holds the proposals."""
+        features = self.features(image, sample)
+        if not self.proposer and "proposals" not in sample:
+            raise UserError(NO_PROPOSALS)
+        predictions, sample.proposals = self.predict_features(features, sample.get("proposals"))
+        return predictions
 
     def detect(self, image: Input, sample: DetDataSample, classes: Sequence[int] | None = None) -> InstanceData:
-        """Detections in the original image, of all classes or of some."""
+        """Detections in the photo, of all classes or of some."""
         return self.postprocess(self.predict_proposals(image, sample), classes)
-
-    def mine_seeds(self, image: Input, sample: DetDataSample) -> MinedBoxes:
-        """The boxes that the extent cue would teach for the sample's tags, in the view's coordinates."""
-        maps = self.maps(image, sample)
-        with self._precision():
-            return self.extent_cue(maps, sample.tags.to(maps[0].device), sample.img_shape)[1]
-
-    def embed_boxes(self, image: Input, sample: DetDataSample, boxes: Tensor) -> Tensor:
-        """The (n, L) feature vectors of (n, 4) boxes in the original image."""
-        with self._precision():
-            return self.roi_head.embed(self._neck(self.maps(image, sample)), to_view(boxes, sample))
 
     def predict(
         self, batch_inputs: Sequence[Input], batch_data_samples: Sequence[DetDataSample]

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
-from mmcv.ops import batched_nms as mmcv_batched_nms
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import batched_nms
 
 from mmicl.ops import matrix_nms
+from mmicl.ops.soft_nms import soft_nms
 from mmicl.registry import TASK_UTILS
 
-from .losses import multi_hot
 from .structures import Predictions
 
 
@@ -32,17 +32,15 @@ class GreedyNMS:
 
 @TASK_UTILS.register_module()
 class SoftNMS:
-    """mmcv's Soft-NMS. ``method`` is ``"gaussian"``, with ``sigma``, or ``"linear"``, with ``iou_threshold``."""
+    """See :func:`mmicl.ops.soft_nms.soft_nms`."""
+
+    limit = 100  # a Postprocessor sets its own
 
     def __init__(self, *, method: str = "gaussian", sigma: float = 0.5, iou_threshold: float = 0.3) -> None:
-        self.cfg = dict(type="soft_nms", method=method, sigma=sigma, iou_threshold=iou_threshold, min_score=1e-6)
+        self.settings: dict = dict(method=method, sigma=sigma, iou_threshold=iou_threshold)
 
     def __call__(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
-        if not len(boxes):
-            return scores
-        # It runs on the CPU, class by class, so everything goes there at once.
-        detections, keep = mmcv_batched_nms(boxes.cpu(), scores.cpu(), labels.cpu(), self.cfg | dict(split_thr=0))
-        return torch.zeros(len(scores)).index_copy_(0, keep, detections[:, 4]).to(scores)
+        return soft_nms(boxes, scores, labels, self.limit, **self.settings)
 
 
 @TASK_UTILS.register_module()
@@ -69,23 +67,44 @@ class Postprocessor:
 
     def __init__(self, *, nms: dict, score_thr: float = 1e-5, nms_pre: int = 10_000, max_per_img: int = 100) -> None:
         self.nms = TASK_UTILS.build(nms)
+        if isinstance(self.nms, SoftNMS):
+            self.nms.limit = max_per_img
         self.score_thr = score_thr
         self.nms_pre = nms_pre
         self.max_per_img = max_per_img
 
-    def _best(self, scores: Tensor, limit: int) -> Tensor:
-        passing = (scores > self.score_thr).nonzero()[:, 0]
-        return passing[scores[passing].topk(min(limit, len(passing))).indices]
+    def _usable(self, predictions: Predictions) -> Tensor:
+        """The scores, with 0 for an empty box."""
+        return predictions.scores * (predictions.boxes[..., 2:] > predictions.boxes[..., :2]).all(2)
 
-    def __call__(self, predictions: Predictions, classes: Sequence[int] | None = None) -> InstanceData:
-        """Detections of all classes or of some, best first."""
-        num_classes = predictions.scores.shape[1]
-        scores = predictions.scores * (predictions.boxes[..., 2:] > predictions.boxes[..., :2]).all(2)
-        if classes is not None:
-            scores *= multi_hot(torch.as_tensor(classes, dtype=torch.long, device=scores.device), num_classes)
-        pairs = self._best(scores.flatten(), self.nms_pre)
+    def ranked(self, predictions: Predictions) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes, scores and labels, best first. How many does not depend on the values: some may score 0."""
+        scores, num_classes = self._usable(predictions).flatten(), predictions.scores.shape[1]
+        scores, pairs = (scores * (scores > self.score_thr)).topk(min(self.nms_pre, len(scores)))
         rows, labels = pairs // num_classes, pairs % num_classes
         boxes = predictions.boxes[rows, labels]
-        scores = self.nms(boxes, predictions.scores[rows, labels], labels)
-        keep = self._best(scores, self.max_per_img)
-        return InstanceData(bboxes=boxes[keep], scores=scores[keep], labels=labels[keep])
+        scores, keep = self.nms(boxes, scores, labels).topk(min(self.max_per_img, len(scores)))
+        return boxes[keep], scores, labels[keep]
+
+    def __call__(self, predictions: Predictions, classes: Sequence[int] | None = None) -> InstanceData:
+        """Detections of all classes or of some, best first. Each of some has its best box, past all of the limits."""
+        if classes is not None:
+            wanted = torch.as_tensor(sorted(set(classes)), dtype=torch.long, device=predictions.scores.device)
+            predictions = Predictions(predictions.boxes[:, wanted], predictions.scores[:, wanted])
+        boxes, scores, labels = self.ranked(predictions)
+        boxes, scores, labels = (each[scores > self.score_thr] for each in (boxes, scores, labels))
+        if classes is not None and len(predictions.scores):
+            lacking = (labels.bincount(minlength=len(wanted)) == 0).nonzero()[:, 0]
+            best, rows = self._usable(predictions)[:, lacking].max(0)
+            scores, order = torch.cat([scores, best]).sort(descending=True, stable=True)
+            boxes = torch.cat([boxes, predictions.boxes[rows, lacking]])[order]
+            labels = wanted[torch.cat([labels, lacking])[order]]
+        return InstanceData(bboxes=boxes, scores=scores, labels=labels)
+
+
+def confident(found: InstanceData, score_thr: float, *, one_of_each: bool) -> InstanceData:
+    """The detections that reach ``score_thr`` and, with ``one_of_each``, each class's best whatever its score."""
+    keep = found.scores >= score_thr
+    if one_of_each:  # they come best first
+        keep[np.unique(found.labels.cpu().numpy(), return_index=True)[1]] = True
+    return found[keep]

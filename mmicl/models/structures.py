@@ -1,23 +1,8 @@
 """Records passed between the steps. They are built many times a step, which ``InstanceData`` is too slow for."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
-
-
-@dataclass(frozen=True)
-class FeatureMaps:
-    """A backbone's (1, D, H, W) outputs for one image. Not a sequence, so that collation leaves it whole."""
-
-    maps: tuple[Tensor, ...]
-
-    def flip(self, dims: tuple[int, ...]) -> "FeatureMaps":
-        return FeatureMaps(tuple(values.flip(dims) for values in self.maps))
-
-    def to(self, device: torch.device) -> "FeatureMaps":
-        return FeatureMaps(tuple(values.to(device) for values in self.maps))
 
 
 class Predictions(NamedTuple):

@@ -6,10 +6,10 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.model import BaseTTAModel
 
+from mmicl.features import View
 from mmicl.registry import MODELS
 
 from .structures import Predictions
-from .views import to_original, to_view
 
 
 @MODELS.register_module()
@@ -34,7 +34,7 @@ class ProposalAveragingTTA(BaseTTAModel):
             for image, sample in views:
                 if "proposals" not in sample and sample is not first:
                     sample.proposals = first.proposals.clone()
-                    sample.proposals.bboxes = to_view(to_original(first.proposals.bboxes, first), sample)
+                    sample.proposals.bboxes = View.of(sample).to_view(View.of(first).to_photo(first.proposals.bboxes))
                 predictions.append(self.module.predict_proposals(image, sample))
             first.pred_instances = self.module.postprocess(
                 Predictions(*(torch.stack(x).mean(0) for x in zip(*predictions)))

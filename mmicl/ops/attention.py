@@ -37,6 +37,8 @@ def _exponentiate(bits: np.ndarray, scale: float) -> np.ndarray:
 def attend(queries: Tensor, keys: Tensor, values: Tensor, *, scale: float) -> Tensor:
     """``softmax(scale * queries @ keys.T) @ values`` for each head: (heads, n, width) to (n, heads * width)."""
     if queries.device.type != "cpu" or queries.dtype != torch.bfloat16:
+        if values.shape[2] != queries.shape[2]:  # torch has no fused kernel for these, and its fallback is slow
+            return ((queries * scale @ keys.mT).softmax(2) @ values).transpose(0, 1).flatten(1)
         attended = F.scaled_dot_product_attention(queries[None], keys[None], values[None], scale=scale)
         return attended[0].transpose(0, 1).flatten(1)
     # torch's fused kernel does not use AVX-512 bf16 products, and its softmax is more exact, and slower, than needed.

@@ -1,10 +1,15 @@
 """Fewer channels with nearly the same cosines."""
 
+import threading
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mmicl.compute import fast_dtype
+
+# torch loads its CUDA linear algebra at the first call, and fails if two threads make that call at once.
+_FIRST_CALL = threading.Lock()
 
 
 def principal_directions(vectors: Tensor, channels: int) -> Tensor:
@@ -17,5 +22,6 @@ def principal_directions(vectors: Tensor, channels: int) -> Tensor:
     covariance = (rough.T @ rough).float()
     basis = covariance[:, :: len(covariance) // channels][:, :channels]
     for _ in range(2):
-        basis = torch.linalg.qr(covariance @ basis).Q
+        with _FIRST_CALL:
+            basis = torch.linalg.qr(covariance @ basis).Q
     return F.normalize(vectors @ basis, dim=1)

@@ -8,8 +8,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from mmicl.cache import cache_root, make_room, mark_used
 from mmicl.errors import UserError
-from mmicl.files import atomic_path, cache_root, file_digest, write_atomically
+from mmicl.files import atomic_path, file_digest, write_atomically
 
 from .formats import parse_proposals
 
@@ -51,10 +52,12 @@ class ProposalStore:
         index_path = self._packed.with_suffix(".json")
         if not (index_path.exists() and self._packed.exists()):
             parsed = parse_proposals(self.path)
+            make_room(sum(rows.nbytes for rows in parsed.rows))
             with atomic_path(self._packed) as scratch, scratch.open("wb") as file:
                 np.save(file, np.concatenate([np.empty((0, 5), np.float32), *parsed.rows]))
             ends = np.cumsum([len(rows) for rows in parsed.rows]).tolist()
             write_atomically(index_path, json.dumps(dict(ids=parsed.ids, convention=parsed.convention, ends=ends)))
+        mark_used(self._packed)
         return json.loads(index_path.read_bytes())
 
     def __len__(self) -> int:

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_weights
+from helpers import DEFAULT, assert_same_weights, mmicl
 from mmdet.apis import DetInferencer, inference_detector, init_detector
 from mmdet.datasets import CocoDataset
 from mmdet.datasets.transforms import LoadProposals
@@ -20,19 +20,14 @@ from PIL import Image
 from pycocotools.coco import COCO
 from torchvision.ops import box_convert, box_iou
 
-from mmicl.apis import Detector, fit, recipe
-from mmicl.cli.main import main
+from mmicl.apis import Detector, fit
 from mmicl.datasets.synthetic import write_scenes
+from mmicl.engine import recipe
 from mmicl.errors import UserError
 from mmicl.models import TagDetector
-from mmicl.tags import TaggedPhotos
 
 # Awkward, and in the same order as the names that they replace.
 NAMES = {"face": "../x", "flower": "<b>{{fileDirname}}", "house": "a'b$猫"}
-
-
-def mmicl(*args):
-    return main([str(arg) for arg in args])
 
 
 def rename(file):
@@ -55,7 +50,7 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(home):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(recipe, "MIN_STEPS", 600)
+        patch.setattr(recipe, "MIN_SEEN", 1200)
         tags, val = home / "photos" / "tags.csv", home / "new" / "boxes.json"
         return fit(home / "photos", tags=tags, val=val, out=home / "run", size=224)
 
@@ -78,7 +73,7 @@ def test_tags_stay_text(run, home):
     report = (home / "run" / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;{{fileDirname}}" in report and "<b>{{" not in report
     assert "http:" not in report and "https:" not in report
-    assert report.count("<polyline") == 5 and report.count("Most confident") == 3 and "Slot 1" in report
+    assert report.count("<polyline") == 4 and report.count("Most confident") == 3
     assert "fileDirname" not in (home / "run" / "config.py").read_text()
     assert str(home).encode() not in run.model.read_bytes()
 
@@ -92,21 +87,21 @@ def test_a_finished_run_and_foreign_files_are_not_overwritten(run, home, tmp_pat
     assert (run.model.read_bytes(), (tmp_path / "boxes.json").read_text()) == (before, "mine")
 
 
-def test_an_interrupted_fit_carries_on_to_the_weights_that_mim_trains(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(recipe, "MIN_STEPS", 1)
-    monkeypatch.setattr(recipe, "CHECKPOINT_STEPS", 1)
+def test_an_interrupted_fit_carries_on_to_the_weights_that_mim_trains(scenes, tmp_path, monkeypatch, quick_fit):
+    monkeypatch.setattr(recipe, "MIN_SEEN", 24)
+    monkeypatch.setattr(recipe, "ROUND", 8)  # three epochs of two steps
     steps, loss = [], TagDetector.loss
 
     def interrupted(*args):
         steps.append(None)
-        if len(steps) == 8:
+        if len(steps) == 4:
             raise KeyboardInterrupt
         return loss(*args)
 
     monkeypatch.setattr(TagDetector, "loss", interrupted)
-    command = "fit", scenes, "--tags", scenes / "tags.csv", "--out", tmp_path / "run", "--size", 112
+    command = "fit", scenes, "--tags", scenes / "tags.csv", "--out", tmp_path / "run", "--size", 224
     assert (mmicl(*command), mmicl(*command)) == (130, 0)
-    assert len(steps) == 8 + 5 * (recipe.default_config().train_cfg.max_epochs - 1)
+    assert len(steps) == 4 + 4
 
     mmdet = packages_distributions()["mmdet"][0]  # the fork has another name
     mim = [Path(sys.executable).with_name("mim"), "train", mmdet, tmp_path / "run" / "config.py", "--gpus", "0"]
@@ -234,7 +229,7 @@ def test_a_checkpoints_config_never_runs(run, tmp_path, evil):
 
 
 def test_the_zoo_model_opens_by_name():
-    assert Detector("icl_dinov2-s_voc07").classes[11] == "dog"
+    assert Detector(DEFAULT).classes[11] == "dog"
     with pytest.raises(UserError, match=r"which has: .*icl_dinov2-s_voc07"):
         Detector("no-such-model")
 
@@ -242,11 +237,3 @@ def test_the_zoo_model_opens_by_name():
 def test_help_imports_no_torch():
     code = "import sys; from mmicl.cli.main import _parser; _parser().format_help(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
-@pytest.mark.parametrize(("second", "ubiquitous"), [({}, []), ({Path("b"): [0]}, [0])])
-def test_a_class_with_no_known_negative_is_ubiquitous_and_its_cue_learns_faster(second, ubiquitous):
-    tagged = TaggedPhotos(["dog"], {Path("a"): [0], Path("b"): []}, {}, [], unknown=second)
-    cfg = recipe.adapted_config(tagged, train_file=Path("a"), test_file=Path("a"), size=None, seed=0)
-    assert cfg.model.extent_cue.ubiquitous == ubiquitous
-    assert ("paramwise_cfg" in cfg.optim_wrapper) == bool(ubiquitous)

@@ -5,18 +5,13 @@ import shutil
 
 import pytest
 import torch
-from helpers import ROOT
+from helpers import ROOT, mmicl
 from PIL import Image
 
-from mmicl.apis import Detector, Retriever, recipe
-from mmicl.cli.main import main
-from mmicl.models import BriVL
+from mmicl.apis import Detector, Retriever
+from mmicl.retrieval import BriVL
 
 MODEL = "brivl_dinov2-s_flickr8k"
-
-
-def mmicl(*args):
-    return main([str(arg) for arg in args])
 
 
 @pytest.fixture
@@ -71,11 +66,10 @@ def test_mistakes_are_named(photos, arguments, message, monkeypatch, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_fit_on_captions_saves_tags_that_give_the_same_model(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(recipe, "MIN_STEPS", 1)
+def test_fit_on_captions_saves_tags_that_give_the_same_model(scenes, tmp_path, quick_fit):
     captions = ["Two girls", "A man and his dog", "A puppy", "Two dogs", "A house, with no dog"]
     (tmp_path / "captions.csv").write_text("".join(f"synthetic-0-00{i}.jpg,{x}\n" for i, x in enumerate(captions)))
-    command = "fit", scenes, "--size", 112, "--out"
+    command = "fit", scenes, "--size", 224, "--out"
     assert mmicl(*command, tmp_path / "a", "--captions", tmp_path / "captions.csv", "--classes", "person, dog") == 0
     header, *rows = (line.split(",") for line in (tmp_path / "a" / "tags.csv").read_text("utf-8-sig").splitlines())
     dog, person = ([row[column] for row in rows] for column in (1, 2))

@@ -19,7 +19,7 @@ from mmicl.registry import HOOKS
 class Probe(Hook):
     def before_run(self, runner):
         model, self.passes = runner.model.module, []
-        model.backbone.register_forward_pre_hook(lambda _, inputs: self.passes.append(inputs[0].shape[-1] != 224))
+        model.backbone.vit.patch_embed.register_forward_pre_hook(lambda _, x: self.passes.append(x[0].shape[-1] != 224))
         if runner.rank == 1:
             model.roi_head.refinement.reliable["score_thr"] = 2  # mines nothing
 

@@ -102,7 +102,9 @@ def test_two_runs_fill_one_cache_at_once_and_the_same_seed_gives_the_same_weight
     assert len(list(own_cache.glob("features/*/*"))) == 5
 
 
-@pytest.mark.parametrize(("step", "message"), [(6, r"loss is not finite on .*00000\d\.jpg"), (9, "weights are not")])
+@pytest.mark.parametrize(
+    ("step", "message"), [(6, r"loss is not finite on the batch .*00000\d\.jpg"), (9, "weights are not")]
+)
 def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(step, message, voc, tmp_path):
     runner = build_runner(config(voc, tmp_path))
     runner.model.neck.bias.register_hook(lambda gradient: gradient * torch.nan if runner.iter == step else gradient)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mmicl.evaluation import CorLocMetric, VOCAsCocoMetric, VOCSubmission
+from mmicl.evaluation import CorLocMetric, VOCAsCocoMetric, VOCMetric, VOCSubmission
 from mmicl.evaluation.breakdown import sort_errors
 
 A, B = [0, 0, 99, 99], [200, 0, 299, 99]
@@ -26,18 +26,25 @@ def score(metric, images):
 def test_corloc_takes_the_best_box_of_each_tag():
     images = [
         image([(0, A), (1, B)], [(0, B, 0.2), (0, A, 0.9), (1, A, 0.9), (1, B, 0.8)]),  # a cat hit, a dog miss
-        image([(0, A)], [(0, [0, 0, 49, 99], 0.9)]),  # IoU of exactly 0.5: a miss
+        image([(0, A)], [(0, [0, 0, 50, 100], 0.9)]),  # IoU of exactly 0.5: a miss
         image([(0, A)], []),
-        image([(1, A)], [(1, B, 0.9), (2, B, 0.9)], difficult=[(1, B), (2, B)]),  # a dog hit; cow is no tag
+        image([(1, A)], [(1, B, 0.9), (2, A, 0.9)], difficult=[(1, B), (2, B)]),  # a dog hit, a cow miss
     ]
-    expected = {"corloc/mean": 5 / 12, "corloc/class/cat": 1 / 3, "corloc/class/dog": 1 / 2}
+    expected = {"corloc/mean": 5 / 18, "corloc/class/cat": 1 / 3, "corloc/class/dog": 1 / 2, "corloc/class/cow": 0}
     assert score(CorLocMetric(), images) == pytest.approx(expected)
 
 
-def test_coco_style_ap_ignores_difficult_objects():
-    found = [(0, [200, 0, 300, 100], 0.9), (0, [0, 0, 100, 72], 0.8)]  # IoU 0.72 passes 5 of the 10 thresholds
+@pytest.mark.parametrize(("right", "hit"), [(4, 1), (8.1, 0), (1.9, 0)])
+def test_a_detection_ends_on_the_edge_after_the_true_boxes_last_pixel(right, hit):
+    scored = image([(0, [0, 0, 3, 3])], [(0, [0, 0, right, 4], 0.9)])
+    assert score(VOCMetric(iou_thrs=0.999 if hit else 0.5), [scored])["pascal_voc/mAP"] == pytest.approx(hit)
+
+
+def test_coco_style_ap_counts_difficult_objects():
+    found = [(0, [0, 0, 100, 72], 0.8)]  # IoU 0.72 passes 5 of the 10 thresholds
     metrics = score(VOCAsCocoMetric(), [image([(0, A)], found, difficult=[(0, B)])])
-    assert (metrics["coco/bbox_mAP"], metrics["coco/bbox_mAP_50"], metrics["coco/bbox_mAP_75"]) == (0.5, 1, 0)
+    expected = pytest.approx((0.25, 0.5, 0), abs=0.01)
+    assert (metrics["coco/bbox_mAP"], metrics["coco/bbox_mAP_50"], metrics["coco/bbox_mAP_75"]) == expected
 
 
 def test_the_submission_counts_pixels_from_one(tmp_path):

@@ -9,10 +9,10 @@ from mmengine.structures import InstanceData
 from torchvision.ops import nms
 
 from mmicl.errors import UserError
-from mmicl.models import DilatedVGG16, RoIEmbedding, RoIExtractor
+from mmicl.features import DilatedVGG16
+from mmicl.models import RoIEmbedding, RoIExtractor
 from mmicl.models.postprocess import Postprocessor
 from mmicl.models.structures import Predictions
-from mmicl.ops.reduce import principal_directions
 from mmicl.registry import MODELS
 
 
@@ -32,7 +32,7 @@ def sample(tags, proposals, **meta):
 
 
 @pytest.mark.parametrize("classes", [1, 3])
-@pytest.mark.parametrize("name", ["wsddn_vgg16_voc07", "oicr_vgg16_voc07", "icl_vgg16_voc07", "icl_dinov2-s_voc07"])
+@pytest.mark.parametrize("name", ["wsddn_vgg16_voc07", "oicr_vgg16_voc07", "icl_vgg16_voc07"])
 def test_empty_cases_give_finite_losses_and_reach_every_parameter(name, classes):
     model, image = build(name, num_classes=classes), torch.randn(1, 3, 56, 56)
     for tags, proposals in [([], 5), ([0], 0), ([], 0), ([0], 1), ([0], 5)]:
@@ -66,12 +66,13 @@ def test_eq5_has_a_term_for_each_head_and_testing_averages_the_heads():
 def test_the_second_look_pools_the_best_boxes_where_they_were_moved_to():
     head = build("icl_dinov2-s_voc07", num_classes=2, half_precision=False).roi_head
     maps, proposals = [torch.randn(1, 128, 9, 9)], random_boxes(5) + 5
+    size = torch.tensor([126.0, 126])
     head.refinement.heads[0].regress.bias.data[0] = 1
     head.second_look = 0
-    first = head.predict(maps, proposals)
-    second = head.predict(maps, first.boxes[:, 0])
+    first = head.predict(maps, size, proposals)
+    second = head.predict(maps, size, first.boxes[:, 0])
     head.second_look = 1
-    both, best = head.predict(maps, proposals), (torch.arange(5) == first.scores.amax(1).argmax())[:, None]
+    both, best = head.predict(maps, size, proposals), (torch.arange(5) == first.scores.amax(1).argmax())[:, None]
     torch.testing.assert_close(both.boxes[:, 0], second.boxes[:, 0].where(best, first.boxes[:, 0]))
     torch.testing.assert_close(both.scores, (first.scores * second.scores).sqrt().where(best, first.scores))
 
@@ -114,35 +115,20 @@ def test_the_three_kinds_of_nms_are_interchangeable(kind, second):
     assert len(Postprocessor(nms=kind)(predictions, [])) == 0
 
 
+def test_in_a_crowd_each_tag_keeps_its_best_box_however_weak():
+    boxes, scores = random_boxes(50)[:, None].expand(-1, 3, -1), torch.rand(50, 3) * torch.tensor([1, 1e-9, 1])
+    postprocess = Postprocessor(nms=dict(type="mmicl.SoftNMS"), nms_pre=20, max_per_img=5)
+    found = postprocess(Predictions(boxes, scores), [0, 1])
+    assert found.labels.tolist() == [0] * 5 + [1] and found.scores[[0, 5]].tolist() == scores.amax(0)[:2].tolist()
+    assert torch.equal(found.bboxes[5], boxes[scores[:, 1].argmax(), 1])
+
+
 def test_greedy_postprocessing_equals_torchvision():
     boxes, scores = random_boxes(60), torch.rand(60)
     postprocess = Postprocessor(nms=dict(type="mmicl.GreedyNMS", iou_threshold=0.3), max_per_img=7)
     assert torch.equal(
         postprocess(Predictions(boxes[:, None], scores[:, None])).bboxes, boxes[nms(boxes, scores, 0.3)[:7]]
     )
-
-
-def test_dinov2_equals_timm():
-    cfg = small_config("icl_dinov2-s_voc07", "", "").model.backbone
-    backbone, image = MODELS.build(cfg), torch.randn(1, 3, 70, 98)
-    seen = []
-    backbone.vit.blocks[8].attn.qkv.register_forward_hook(lambda _, __, qkv: seen.append(qkv))
-    expected = backbone.vit.forward_intermediates(image, 1, norm=True, intermediates_only=True)[0]
-    tokens, keys, colours = backbone(image)
-    torch.testing.assert_close(
-        colours[0, 1], torch.nn.functional.adaptive_avg_pool2d(image[:, 0] - image[:, 1], (20, 28))[0] / 4
-    )
-    torch.testing.assert_close(tokens, expected, atol=1e-3, rtol=1e-3)
-    ours, theirs = keys[0].flatten(1).T, seen[0][0, 5:, 384:768]
-    theirs = torch.nn.functional.normalize(theirs - theirs.mean(0))
-    torch.testing.assert_close(ours @ ours.T, theirs @ theirs.T, atol=1e-2, rtol=0)
-    assert torch.cosine_similarity(backbone.to("cpu")(image)[0].float(), expected).min() > 0.98  # bf16, if native
-    assert list(backbone.state_dict()) == ["fingerprint.digest"]
-
-
-def test_reduced_keys_are_finite_for_a_blank_or_tiny_image():
-    assert not principal_directions(torch.ones(1, 384), 64).any()
-    assert principal_directions(torch.randn(3, 384), 64).norm(dim=1).tolist() == pytest.approx([1, 1, 1])
 
 
 def test_weights_that_cannot_be_had_are_an_error(tmp_path):

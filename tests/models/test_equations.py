@@ -18,8 +18,8 @@ from mmicl.models import (
     TopBoxMiner,
     WSDDNHead,
 )
-from mmicl.models.losses import image_loss, refinement_loss, regression_loss
-from mmicl.models.mining import memory_confidence, mine_representations
+from mmicl.models.icl.losses import image_loss, refinement_loss, regression_loss
+from mmicl.models.icl.mining import memory_confidence, mine_representations
 from mmicl.models.structures import MinedBoxes, Predictions, Representations, Targets
 
 T = torch.tensor

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from mmengine.dataset import Compose
 from mmengine.structures import InstanceData
 
-from mmicl.datasets import LoadMCGProposals
 from mmicl.errors import UserError
+from mmicl.features import Preparation
+from mmicl.proposals import LoadMCGProposals
 from mmicl.proposals.conventions import CONVENTIONS, convert_checked
 
 # A 100x60 image. Worst first, with a duplicate.
@@ -84,7 +85,7 @@ def loader(tmp_path, name, save, content, **options):
 @pytest.mark.parametrize("kind", FILES)
 def test_every_format_gives_the_same_boxes_best_first(tmp_path, kind):
     load = loader(tmp_path, *FILES[kind])
-    load.prepare([INFO])
+    load.prepare(Preparation(None, [INFO]))
     assert load(INFO)["proposals"].tolist() == XYXY[[3, 1, 0]].tolist()
     load.min_size = 21
     assert load(INFO)["proposals"].tolist() == [XYXY[1].tolist()]
@@ -143,9 +144,9 @@ def test_a_slight_overhang_is_clipped_and_a_large_one_refused():
 def test_missing_images_are_named_and_a_file_without_ids_must_be_as_long_as_the_data_set(tmp_path):
     infos = [INFO, *(INFO | dict(img_path=f"{name}.jpg", img_id=name) for name in ("000001", "000002"))]
     with pytest.raises(UserError, match=r"000001.jpg\n.*000002.jpg"):
-        loader(tmp_path, *FILES["detectron"]).prepare(infos)
+        loader(tmp_path, *FILES["detectron"]).prepare(Preparation(None, infos))
     with pytest.raises(UserError, match="no image ids"):
-        loader(tmp_path, *FILES["no ids"]).prepare(infos)
+        loader(tmp_path, *FILES["no ids"]).prepare(Preparation(None, infos))
 
 
 def test_a_pickle_that_names_a_callable_is_refused(tmp_path):
@@ -166,7 +167,7 @@ def test_a_damaged_file_is_named(tmp_path, name):
 
 def test_a_worker_gets_no_copy_of_the_boxes(tmp_path):
     load = loader(tmp_path, "a.pkl", save_pickle, dict(ids=[7], boxes=[np.tile(DETECTRON, (50_000, 1))]))
-    load.prepare([INFO])
+    load.prepare(Preparation(None, [INFO]))
     copy = pickle.dumps(load)
     assert len(copy) < 2000
     assert len(pickle.loads(copy)(INFO)["proposals"]) == 3

@@ -11,8 +11,8 @@ from torchvision.ops import nms
 
 from mmicl.proposals.grouping import cluster_boxes, group_regions
 from mmicl.proposals.hierarchy import merge_regions
-from mmicl.proposals.instances import split_instances
 from mmicl.proposals.superpixels import superpixels
+from mmicl.seeds.instances import split_instances
 
 RANKING = dict(pair_penalty=1, slender_penalty=0)
 

@@ -15,17 +15,16 @@ from mmengine.registry import init_default_scope
 from mmicl.apis import Detector
 from mmicl.compute import fast_dtype, parallel_map, select_device
 from mmicl.datasets import ResizeView
-from mmicl.datasets.images import read_photo
-from mmicl.engine.feature_cache import use_feature_cache
-from mmicl.files import cache_root
+from mmicl.engine.stages import prepare_dataset
+from mmicl.io.images import read_photo
+from mmicl.process import tune_process
 from mmicl.registry import DATASETS
 
 from .inputs import Inputs, config
 from .measure import Bench, Timing, mmicl_command, run
 
-MODEL = "icl_dinov2-s_voc07"
+MODEL = "mmicl_dinov2-s_voc07"
 BIN = Path(sys.executable).parent
-EPOCH_PHOTOS = 10  # times --photos
 
 
 def _views(folder: Path) -> list[torch.Tensor]:
@@ -78,13 +77,16 @@ def _fill(folder: Path) -> Callable:
     cfg, model, listing = config(MODEL), Detector(MODEL).model, folder.with_suffix(".json")
     photos = [dict(img_id=path.name, img_path=str(path), tags=[]) for path in folder.iterdir()]
     listing.write_text(json.dumps(dict(metainfo={}, data_list=photos)))
-    dataset = dict(type="TaggedImageDataset", ann_file=str(listing), pipeline=cfg.train_dataloader.dataset.pipeline)
+    dataset = dict(type="TaggedImageDataset", ann_file=str(listing), pipeline=cfg.train_dataloader.dataset.pipeline[:1])
+    cache = folder.with_suffix(".cache")
+    os.environ["MMICL_CACHE"] = str(cache)
+    tune_process()
 
     def work() -> None:
-        shutil.rmtree(cache_root() / "features", ignore_errors=True)
+        shutil.rmtree(cache, ignore_errors=True)
         for path in folder.iterdir():
             path.touch()  # or its check would be remembered
-        use_feature_cache(model, DATASETS.build(dataset), cfg.model)
+        prepare_dataset(model, DATASETS.build(dataset))
 
     return work
 
@@ -110,39 +112,10 @@ def cache(bench: Bench, inputs: Inputs) -> None:
         bench.row("Filling the cache, a photo", given, timing.per(inputs.photo_count), _backbone_pass(bench, inputs))
 
 
-def _epoch(inputs: Inputs) -> Callable:
-    """Seconds for a step of the second epoch, from the log. Trained weights give the cue its usual work."""
-    steps, work_dir = EPOCH_PHOTOS * inputs.photo_count, inputs.folder / "epoch"
-    options = {
-        "load_from": MODEL,
-        "train_cfg.max_epochs": 2,
-        "train_dataloader.dataset.data_root": inputs.voc,
-        "train_dataloader.dataset.ann_file": "VOC2007/ImageSets/Main/test.txt",
-        "train_dataloader.dataset.indices": steps,
-        "default_hooks.logger.interval": steps,
-        "log_processor.window_size": steps,
-    } | dict.fromkeys(("val_cfg", "val_dataloader", "val_evaluator"))
-
-    def work() -> float:
-        settings = [f"{key}={value}" for key, value in options.items()]
-        gpus = int(select_device() == "cuda")
-        command = BIN / "mim", "train", "mmdet", config(MODEL).filename, "--gpus", gpus, "--work-dir", work_dir
-        run(*command, "--cfg-options", *settings)
-        return json.loads(max(work_dir.glob("*/vis_data/scalars.json")).read_text().splitlines()[-1])["time"]
-
-    return work
-
-
-def epoch(bench: Bench, inputs: Inputs) -> None:
-    timing, given = bench.time(_epoch, inputs, once=True), f"{EPOCH_PHOTOS * inputs.photo_count} photos"
-    bench.row("An epoch through `mim train`, a photo", given, timing, _backbone_pass(bench, inputs))
-    filling = bench.time(_fill, inputs.photos["500 px"]).per(inputs.photo_count)
-    bench.row("The same, against filling the cache", given, timing, filling)
-
-
 def _grouping(folder: Path) -> Callable:
-    model = Detector(MODEL).model
-    features = [(model.backbone(model.data_preprocessor.normalise(view)), view.shape[1:]) for view in _views(folder)]
+    model = Detector("icl_dinov2-s_voc07").model
+    images = map(model.data_preprocessor.normalise, _views(folder))
+    features = [(model.backbone.named_maps(image, aids=True), image.shape[2:]) for image in images]
     return lambda: list(parallel_map(lambda each: model.grouping(*each), features))
 
 

@@ -17,11 +17,12 @@ class Inputs(NamedTuple):
     folder: Path  # for scratch files
     voc: Path
     photo_count: int
+    against: str  # a commit
 
     @classmethod
-    def write(cls, folder: Path, voc: Path, count: int) -> "Inputs":
+    def write(cls, folder: Path, voc: Path, count: int, against: str) -> "Inputs":
         """Copy the photos, and blow each up to about 12 megapixels, with grain that makes it a camera's 4 MB."""
-        inputs, rng = cls(folder, voc, count), np.random.default_rng(0)
+        inputs, rng = cls(folder, voc, count, against), np.random.default_rng(0)
         split = voc / "VOC2007/ImageSets/Main/test.txt"
         if not split.exists():
             raise SystemExit(f"error: there is no {split}. Run tools/download_voc.py, or give --voc.")

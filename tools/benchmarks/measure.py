@@ -96,8 +96,12 @@ class Bench:
     @cache  # noqa: B019 (rows share baselines, and there is one Bench)
     def time(self, setup: Setup, *args: Any, once: bool = False) -> Timing:
         """Time ``setup(*args)()``. ``once`` is for long work, which needs no warm-up."""
+        return self.time_again(setup, *args, runs=(0, 1) if once else (1, self.repeats))
+
+    def time_again(self, setup: Setup, *args: Any, runs: tuple[int, int] = (0, 1)) -> Timing:
+        """The same, even if it has been timed before. ``runs`` are those to warm up and those to time."""
         with ProcessPoolExecutor(1, self._processes) as pool:
-            return pool.submit(_measure, setup, args, *((0, 1) if once else (1, self.repeats))).result()
+            return pool.submit(_measure, setup, args, *runs).result()
 
     def row(self, work: str, given: str, ours: Timing, baseline: Timing | None = None, *, memory: bool = True) -> None:
         """The ratio is the baseline's time over ours."""

@@ -12,10 +12,11 @@ from mmengine.registry import init_default_scope
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from mmicl.compute import fast_autocast, fast_dtype, keep_freed_memory, select_device
-from mmicl.datasets.images import read_photo
+from mmicl.compute import fast_autocast, fast_dtype, select_device
+from mmicl.io.images import read_photo
 from mmicl.models import MemoryBank
 from mmicl.models.structures import Predictions
+from mmicl.process import tune_process
 from mmicl.registry import MODELS
 
 from .inputs import Inputs, config, random_boxes
@@ -58,7 +59,7 @@ def _view(inputs: Inputs, side: int, flip: bool = False) -> tuple[Tensor, DetDat
 
 
 def _ours(cfg: dict) -> Any:
-    keep_freed_memory()  # as the runner does
+    tune_process()  # as the runner does
     init_default_scope("mmicl")
     model = MODELS.build(cfg)
     model.init_weights()

@@ -3,7 +3,9 @@
 The photos are synthetic and tiny, and are seen at that size, so that whatever grows with their number stands out.
 """
 
+import os
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,9 +13,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from mmicl.apis.model_file import save_model
+import mmicl.apis  # noqa: F401
 from mmicl.datasets.synthetic import write_scenes
-from mmicl.files import cache_root
+from mmicl.engine.model_file import save_model
 from mmicl.zoo import find_model
 
 from .inputs import Inputs, config
@@ -34,6 +36,13 @@ def _write_photos(folder: Path, count: int) -> None:
     (folder / "tags.csv").write_text("image,tags\n" + "".join(f"{i}.jpg,{tags[i % 200]}\n" for i in range(count)))
 
 
+def _tiny_command(cache: Path, *command: object) -> Callable:
+    """With a cache of its own, and with no least size for ``fit``. This is a process of its own."""
+    os.environ["MMICL_CACHE"] = str(cache)
+    vars(sys.modules["mmicl.apis.fit"])["MIN_SIZE"] = SIDE
+    return mmicl_command(*command)
+
+
 def _compare(bench: Bench, inputs: Inputs, commands: Callable[[Path], list[tuple]]) -> None:
     """``commands`` gives those to run on a folder of photos. The baseline is each on a tenth of the photos."""
     timings = []
@@ -41,8 +50,13 @@ def _compare(bench: Bench, inputs: Inputs, commands: Callable[[Path], list[tuple
         photos = inputs.folder / f"photos-{count}"
         if not photos.exists():
             _write_photos(photos, count)
-        timings.append([bench.time(mmicl_command, *each, once=True).per(count) for each in commands(photos)])
-        shutil.rmtree(cache_root())
+        timings.append(
+            [
+                bench.time(_tiny_command, inputs.folder / "tiny", *each, once=True).per(count)
+                for each in commands(photos)
+            ]
+        )
+        shutil.rmtree(inputs.folder / "tiny")
     for (name, *_), few, many in zip(commands(photos), *timings):
         bench.row(f"`mmicl {name}`, a photo", f"{count:,} photos against {count // 10:,}", many, few)
 
@@ -60,6 +74,6 @@ def fit_and_detect(bench: Bench, inputs: Inputs) -> None:
 
 def search(bench: Bench, inputs: Inputs) -> None:
     cfg, retriever = config(RETRIEVER), inputs.folder / "retriever.pth"
-    cfg.test_dataloader.dataset.pipeline[1].scales = [(SIDE, SIDE)]
+    cfg.test_dataloader.dataset.pipeline[0].scales = [(SIDE, SIDE)]
     save_model(retriever, torch.load(find_model(RETRIEVER), weights_only=True)["state_dict"], cfg, [])
     _compare(bench, inputs, lambda photos: [("search", retriever, photos, "a house")])

@@ -1,0 +1,74 @@
+# What the recipes on a frozen ViT share: the stages of features and seeds, and the RoI head that the seeds teach.
+# The constants were chosen on VOC07 train and scored on val, except those for small objects and for classes without
+# negatives, which VOC hardly has.
+_base_ = ["./voc07.py", "./proposer.py", "./runtime.py"]
+
+__regions = dict(
+    region_thr=0.62,
+    instances=dict(temperature=0.05, max_cut=0.002, min_share=0.2),  # a larger cut splits single objects
+    outline=dict(radius=12, spread=0.07),
+)
+__sources = [
+    dict(type="mmicl.Prototypes", top_share=0.05, regions=dict(__regions, region_thr=0.75)),
+    dict(
+        type="mmicl.ExtentCue",
+        top_share=0.05,  # a larger share takes in context
+        training=dict(lr=5e-3, weight_decay=0.05, seen=2500),  # three times as many photos give the same seeds
+        smoothing=0.1,
+        foreground=dict(weight=0.7, ridge=0.1),
+        regions=__regions,
+        # A smaller top share finds only the face of a large animal. Without the penalty the classifier learns where a
+        # patch is, not what it shows, and at the usual rate it does not tell two such classes apart.
+        without_negatives=dict(share=0.05, top_share=0.2, penalty=10, lr_mult=2),
+    ),
+]
+
+model = dict(
+    type="mmicl.TagDetector",
+    num_classes=20,
+    half_precision=True,
+    backbone=_base_.proposer.backbone,
+    neck=dict(type="mmicl.LinearNeck", out_channels=128),
+    roi_head=dict(
+        type="mmicl.RefinementRoIHead",
+        extractor=dict(type="mmicl.RoIExtractor", roi_layer=dict(type="AveragePool", output_size=3)),
+        embedding=dict(type="mmicl.RoIEmbedding", width=512),
+        geometry=True,
+        second_look=256,
+        base_head=False,  # the seeds take its place
+        refinement=dict(loss_weights=[1], regression="shared"),  # further heads, taught by the first, add nothing
+    ),
+    test_cfg=dict(nms=dict(type="mmicl.SoftNMS", sigma=0.5), score_thr=1e-5, nms_pre=1000, max_per_img=100),
+)
+
+__features = dict(type="mmicl.LoadFeatures", scales=[_base_.proposer.scale], divisor=_base_.proposer.divisor)
+__annotate = dict(type="mmdet.LoadAnnotations")  # after the resize, so that the boxes stay in the original image
+__pack = dict(type="mmicl.PackTaggedInputs")
+__load = dict(type="LoadImageFromFile")  # for mmdet's inferencer, which takes the test pipeline and has no store
+train_dataloader = dict(
+    dataset=dict(
+        pipeline=[
+            __features,
+            dict(type="mmicl.LoadSeeds", sources=__sources),
+            dict(
+                type="mmicl.PasteInstances", prob=0.6, min_source=4, max_anchor=22, free_sides=(3, 12), max_covered=0.35
+            ),
+            dict(type="mmdet.RandomFlip", prob=0.5),
+            __pack,
+        ]
+    )
+)
+val_dataloader = dict(dataset=dict(pipeline=[__features, __annotate, __pack]))
+test_dataloader = dict(dataset=dict(pipeline=[__load, __features, __annotate, __pack]))
+
+# --tta: the image and its mirror
+tta_model = dict(type="mmicl.ProposalAveragingTTA")
+__flips = [dict(type="mmdet.RandomFlip", prob=0.0), dict(type="mmdet.RandomFlip", prob=1.0)]
+tta_pipeline = [
+    __load,
+    dict(__features, type="mmicl.ResizeView"),
+    dict(type="TestTimeAug", transforms=[__flips, [__annotate], [__pack]]),
+]
+
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=3, val_interval=1000)  # scores after the last epoch
+optim_wrapper = dict(type="OptimWrapper", optimizer=dict(type="AdamW", weight_decay=0.05, fused=True))

@@ -1,1 +1,0 @@
-../../model-index.yml

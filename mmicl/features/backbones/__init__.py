@@ -1,0 +1,4 @@
+from .vgg import DilatedVGG16
+from .vit import ViT
+
+__all__ = ["DilatedVGG16", "ViT"]

@@ -1,0 +1,1 @@
+"""Users' files: photos, tags and captions going in, and results coming out."""

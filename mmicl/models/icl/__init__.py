@@ -1,0 +1,1 @@
+"""The parts of the ICL paper: memory, miners, samplers and losses."""

@@ -1,0 +1,9 @@
+"""The second stage: the boxes that teach the heads, found from the features and the tags alone."""
+
+from .extent_cue import ExtentCue
+from .pasting import PasteInstances
+from .prototypes import Prototypes
+from .records import Seeds, SeedSource, TaggedFeatures
+from .stage import LoadSeeds
+
+__all__ = ["ExtentCue", "LoadSeeds", "PasteInstances", "Prototypes", "SeedSource", "Seeds", "TaggedFeatures"]
