@@ -14,12 +14,12 @@ from mmengine import Config
 
 from mmicl import zoo
 from mmicl.apis import Detector, Retriever
-from mmicl.engine.checkpoint import plain
 from mmicl.engine.model_file import load_model
 from mmicl.engine.publish import logged_results, publish
 from mmicl.errors import UserError
 from mmicl.files import file_digest
 from mmicl.models.migration import current_weights
+from mmicl.registry import MODELS
 from mmicl.zoo.index import read_metafile
 
 TOOL = runpy.run_path(str(ROOT / "tools" / "model_zoo.py"))
@@ -45,7 +45,13 @@ def test_the_metafiles_list_every_config_but_the_ablations_and_every_file_of_the
 def test_a_published_model_opens_by_name_and_has_its_configs_model_and_its_logs_scores(name):
     entry = PUBLISHED[name]
     cfg, loaded = Config.fromfile(ROOT / entry["Config"]), (Retriever if "brivl" in name else Detector)(name)
-    assert plain(load_model(loaded.path)[1]) == plain(cfg.model)
+    built = MODELS.build(cfg.model).to(loaded.model.data_preprocessor.device).eval()
+    built.load_state_dict(torch.load(loaded.path)["state_dict"])
+    if isinstance(loaded, Detector):  # a file of format 1 spells the same model in other words
+        expected, loaded.model = loaded(STORED / "astronaut.jpg").pred_instances, built
+        torch.testing.assert_close(
+            dict(loaded(STORED / "astronaut.jpg").pred_instances.items()), dict(expected.items())
+        )
     assert logged_results((ROOT / entry["Metadata"]["Log"]).read_text(), cfg) == entry["Results"] != []
 
 

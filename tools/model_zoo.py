@@ -19,8 +19,11 @@ and `load_from`. The files hold the heads alone; the backbone is downloaded on f
 Each row is one run with seed 0. Its time includes the validation that ends it. To score a row again:
 
 ```sh
-mim test mmdet configs/icl/icl_dinov2-s_voc07.py --checkpoint icl_dinov2-s_voc07 --gpus 0
+mim test mmdet configs/default/mmicl_dinov2-s_voc07.py --checkpoint mmicl_dinov2-s_voc07 --gpus 0
 ```
+
+The two `icl` models were trained by version 0.1.0, whose extent cue learnt alongside the head, so their commands
+now give slightly other weights. Their times are from a CPU with bf16. Their scores are by today's metrics.
 
 The paper's figures are mAP and CorLoc from ICL's tables, on VGG16. [results.md](results.md) has ours for each class,
 and the ablations.
@@ -34,8 +37,8 @@ These have no weights and no figures of ours. The command is `mim train mmdet CO
 ## Publishing your own
 
 ```sh
-RUN=work_dirs/icl_dinov2-s_voc07
-python tools/publish_model.py configs/icl/icl_dinov2-s_voc07.py $RUN/epoch_3.pth \\
+RUN=work_dirs/mmicl_dinov2-s_voc07
+python tools/publish_model.py configs/default/mmicl_dinov2-s_voc07.py $RUN/epoch_3.pth \\
     --logs $RUN/*/*.log --hardware "2 CPU cores"
 ```
 
@@ -43,7 +46,7 @@ This writes four files to `published/`: the weights, without the optimiser's sta
 progress and scores, without paths; a model card; and `metafile.yml`. Scores and time are read from the logs, so give
 only those of this run. `--half` stores float16.
 
-To add a model to the zoo, pass `--out-dir mmicl/zoo --metafile configs/icl/metafile.yml`, delete any files that it
+To add a model to the zoo, pass `--out-dir mmicl/zoo --metafile configs/default/metafile.yml`, delete any files that it
 replaces, and run `python tools/model_zoo.py`. A model may take 12 MB, and all together 40 MB.
 """
 

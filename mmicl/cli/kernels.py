@@ -1,4 +1,4 @@
-"""Compile what ``mmicl detect`` and ``propose`` run in numba, which keeps it on disk. ``mmicl setup`` runs this module."""
+"""Compile what detection and grouping run in numba, which keeps it on disk. ``mmicl setup`` runs this module."""
 
 import torch
 
