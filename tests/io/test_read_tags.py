@@ -86,6 +86,7 @@ def test_tables_as_people_save_them(photos, kind):
         ("image,tags\n001.JPG,cat;empty\n", "means no class"),
         ("image,tags\n001.JPG,[cat\n", "bracket"),
         ("image,tags\n001.JPG,cat\nc.webp,no\n", "'no' among its tags"),
+        ("image,site,tags\n001.JPG,north,cat\n001.JPG,south,dog\n", "may be several photos"),
         ("001.JPG,10,20,cat\n", "column 2 has numbers"),
         ("image,notes\n001.JPG,by the lake\n", "'notes' does not look like tags"),
         ("image,tags,checked\n001.JPG,cat,no\n", "'checked' may say that a tag is absent"),

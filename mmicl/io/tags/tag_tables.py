@@ -25,13 +25,14 @@ COUNT_OF = re.compile(r"(?:n|num|number|count)[ _](?:of )?(.+)|(.+)[ _]counts?",
 # Columns that say nothing about what a photo shows. Only the second kind may also be a class, if it holds flags.
 BOOKKEEPING = re.compile(
     r"(.+ )?(id|idx|index)|unnamed 0|row|#|annotator|split|fold|(b?box )?([xy] ?(min|max|center|[012])?|[wh])"
-    r"|(image |img |b?box )?(width|height)|(is ?)?(crowd|occluded|truncated|difficult|group of|depiction|inside)"
+    r"|(image |img |b?box )?(width|height)"
 )
 DETAILS = re.compile(
     r"notes?|comments?|remarks?|description|caption|source|url|(.+ )?(date|time|at)|timestamp|year|month|day|hour"
     r"|site|station|location|camera|lat(itude)?|lon(g|gitude)?|altitude|temp(erature)?|age|size|area|frame|sequence"
-    r"|left|top|right|bottom|bbox|total"
+    r"|left|top|right|bottom|bbox|total|(is ?)?(crowd|occluded|truncated|difficult|group of|depiction|inside)"
 )
+PLACES = re.compile(r"(site|station|location|camera|deployment|split|set)( id| name)?")
 YES = {"true", "yes", "y", "x", "present", "positive", "\N{CHECK MARK}", "\N{HEAVY CHECK MARK}"}
 NO = {"-1", "-1.0", "false", "no", "n", "absent", "negative", "rejected"}
 UNKNOWN = "?"
@@ -169,6 +170,27 @@ def _tag_entries(table: Table, tagged: list[Column], others: list[Column], photo
     return entries
 
 
+def _check_places(table: Table, columns: list[Column]) -> None:
+    """Cameras repeat their file names, so rows with one name and two sites are about two photos."""
+    for column in (each for each in columns if PLACES.fullmatch(each.plain)):
+        places: dict[str, str] = {}
+        for row in table.body:
+            if (place := row.cell(column.place)) and places.setdefault(table.name(row), place) != place:
+                raise ValueError(
+                    f"{table.name(row)} has several values in {column}, so it may be several photos. Head that column "
+                    "'folder' if it names their folders, or keep the rows of one"
+                )
+
+
+def _stated_sizes(table: Table, columns: list[Column]) -> list[tuple[int, ...]]:
+    """Each row's height and width, if the table has those of the photos. Beside an x or a left, they are a box's."""
+    sides = [column for side in ("height", "width") for column in columns if column.plain in (side, f"image {side}")]
+    boxed = any(re.fullmatch(r"(.+ )?(x|left|x center|cx)", column.plain) for column in columns)
+    if boxed or len(sides) != 2 or not all(side.holds(COUNT) for side in sides):
+        return []
+    return [tuple(_amount(row.cell(side.place)) or 0 for side in sides) for row in table.body]
+
+
 def _entries(table: Table, photos: PhotoFolder) -> tuple[list[Entry], list[Column]]:
     """The entries, and the columns that were not used."""
     header = table.header or Row(0, [])
@@ -209,16 +231,9 @@ def _entries(table: Table, photos: PhotoFolder) -> tuple[list[Entry], list[Colum
         else:
             entries = _tag_entries(table, used, [], photos)
 
-    sides = [column for side in ("height", "width") for column in columns if column.plain in (side, f"image {side}")]
-    # Beside an x, they are a box's.
-    if (
-        len(sides) == 2
-        and all(each.holds(COUNT) for each in sides)
-        and not any(re.fullmatch(r"(.+ )?(x|left|x center)", each.plain) for each in columns)
-    ):
-        for entry, row in zip(entries, table.body):
-            entry.size = tuple(_amount(row.cell(side.place)) or 0 for side in sides)
-        used += sides
+    _check_places(table, [column for column in columns if column not in used])
+    for entry, size in zip(entries, _stated_sizes(table, columns)):
+        entry.size = size
     return entries, [column for column in columns if column not in used and column.heading]
 
 
