@@ -4,10 +4,13 @@ import os
 import re
 import shutil
 import time
+import uuid
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from filelock import BaseFileLock, FileLock, Timeout
 from platformdirs import user_cache_path
 
 from mmicl.errors import UserError
@@ -16,7 +19,6 @@ KINDS = ("features", "seeds", "proposals", "captions", "embeddings", "proposal-f
 # The root may be a folder that holds other things too, so only files that are named by a hash count as ours.
 OUR_NAME = re.compile(r"\.?[0-9a-f]{32,64}(\..*)?")
 DEFAULT_GIGABYTES = 20
-IN_USE_SECONDS = 3600  # an entry that was read or written so recently may belong to a run that is still going
 
 
 class CachedFile(NamedTuple):
@@ -37,6 +39,30 @@ def cache_limit() -> float:
         raise UserError("MMICL_CACHE_GB must be a number of gigabytes, such as 50.") from None
 
 
+@cache
+def announce_run(root: Path) -> BaseFileLock:
+    """A lock that lasts as long as this process. Whatever has been used since it was taken stays in the cache."""
+    lock = FileLock(root / "runs" / f"{int(time.time()) - 1}-{uuid.uuid4().hex}.lock", thread_local=False)
+    with suppress(OSError):  # a cache may be read-only
+        (root / "runs").mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    return lock
+
+
+def _oldest_run() -> float:
+    """When the first of the runs that are still going began."""
+    starts = [time.time()]
+    for file in cache_root().glob(f"runs/[0-9]*-{'[0-9a-f]' * 32}.lock"):
+        try:
+            with FileLock(file, blocking=False):
+                file.unlink()
+        except Timeout:
+            starts.append(int(file.name.partition("-")[0]))
+        except OSError:  # another user's, or just removed
+            pass
+    return min(starts)
+
+
 def mark_used(path: Path) -> None:
     with suppress(OSError):  # a cache may be read-only
         os.utime(path)
@@ -55,9 +81,9 @@ def cached_files(kind: str) -> list[CachedFile]:
 def shrink_cache(size: float, *, spare_in_use: bool = True) -> None:
     """Delete the entries that were used longest ago, until at most ``size`` bytes are left."""
     files = sorted(file for kind in KINDS for file in cached_files(kind))
-    total = sum(file.size for file in files)
+    total, in_use_from = sum(file.size for file in files), _oldest_run()
     for file in files:
-        if total <= size or (spare_in_use and file.used > time.time() - IN_USE_SECONDS):
+        if total <= size or (spare_in_use and file.used >= in_use_from):
             break
         Path(file.path).unlink(missing_ok=True)
         total -= file.size

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from mmicl.cache import cache_root, mark_used
+from mmicl.cache import announce_run, cache_root, mark_used
 from mmicl.files import remove_abandoned, write_atomically
 
 # Raise this whenever a change to the code changes what is computed for the same settings.
@@ -43,6 +43,7 @@ class TensorCache:
     def __init__(self, kind: str, recipe: Mapping[str, Any]) -> None:
         text = json.dumps([CODE_VERSION, recipe], sort_keys=True)
         self.folder = cache_root() / kind / hashlib.sha256(text.encode()).hexdigest()[:24]
+        announce_run(cache_root())
         remove_abandoned(self.folder)
 
     def __contains__(self, key: str) -> bool:

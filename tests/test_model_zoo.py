@@ -105,10 +105,10 @@ def test_a_users_run_is_published_with_its_scores_and_without_its_paths(voc, tmp
         Detector(path)
 
 
-@pytest.mark.parametrize("name", ["format-1-model.pth", "format-1-epoch.pth"])
+@pytest.mark.parametrize("name", [file.name for file in sorted(STORED.glob("*.pth"))])
 def test_a_stored_checkpoint_opens_whole(name):
     detector, stored = Detector(STORED / name, device="cpu"), torch.load(STORED / name)
-    assert stored["meta"]["mmicl_format"] == 1
+    assert stored["meta"]["mmicl_format"] == int(name.split("-")[1])
     assert_same_weights(detector.model.state_dict(), current_weights(stored["state_dict"]))
     assert detector.classes[:2] == ["aeroplane", "bicycle"]
     inferencer = DetInferencer(weights=str(STORED / name), device="cpu", show_progress=False)  # knows no migration

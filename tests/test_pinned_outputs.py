@@ -7,11 +7,12 @@ from helpers import STORED
 from mmicl.apis import Detector, Retriever
 
 PHOTO = STORED / "astronaut.jpg"  # NASA's, in the public domain
-BARELY_TRAINED = [
+FORMAT_1 = [
     (7, 0.0484, 0, 0, 187.8, 256),
     (2, 0.0483, 127.9, 358.4, 204.8, 409.6),
     (8, 0.0482, 0, 208.3, 512, 512),
 ]
+FORMAT_2 = [(0, 0.047, 148.6, 355.8, 364.3, 512), (0, 0.046, 352.1, 353.1, 512, 512)]
 DETECTIONS = {
     "icl_dinov2-s_voc07": [
         (14, 0.9986, 50.2, 11.0, 363.4, 512.0),
@@ -25,8 +26,10 @@ DETECTIONS = {
         (14, 0.6162, 121.1, 0.0, 328.5, 303.3),
         (4, 0.6074, 313.3, 375.4, 435.8, 505.2),
     ],
-    "format-1-model.pth": BARELY_TRAINED,
-    "format-1-epoch.pth": BARELY_TRAINED,
+    "format-1-model.pth": FORMAT_1,
+    "format-1-epoch.pth": FORMAT_1,
+    "format-2-model.pth": FORMAT_2,
+    "format-2-epoch.pth": FORMAT_2,
 }
 
 

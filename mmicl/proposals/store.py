@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from mmicl.cache import cache_root, make_room, mark_used
+from mmicl.cache import announce_run, cache_root, make_room, mark_used
 from mmicl.errors import UserError
 from mmicl.files import atomic_path, file_digest, write_atomically
 
@@ -39,6 +39,7 @@ class ProposalStore:
         else:
             self._files = []
             self._packed = cache_root() / "proposal-files" / f"{file_digest(self.path)}.npy"
+            announce_run(cache_root())
             index = self._unpack()
             ids, self.convention, self._ends = index["ids"], index["convention"], np.array([0, *index["ends"]])
             self._length = len(index["ends"])

@@ -4,9 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from helpers import DEFAULT, ICL, small_config, write_voc
 from PIL import Image
 
+from mmicl.cache import shrink_cache
 from mmicl.cli.main import main
 from mmicl.engine.stages import prepare_dataset
 from mmicl.errors import UserError
@@ -109,7 +111,7 @@ def test_the_disk_needed_is_known_before_any_work(voc, own_cache, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(UserError, match="MMICL_CACHE"):
         patch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
         prepared(cfg)
-    assert not own_cache.exists()
+    assert not (own_cache / "features").exists()
     monkeypatch.setattr("mmicl.features.photo_cache.make_room", asked.append)
     prepared(cfg)
     assert asked == [pytest.approx(sum(file.stat().st_size for file in own_cache.glob("features/*/*")), rel=0.05)]
@@ -130,4 +132,15 @@ def test_past_its_limit_the_cache_drops_what_was_used_longest_ago_and_nothing_fo
     assert [file.exists() for file in old] == [False, False, False, True, True]
     assert main(["cache"]) == 0 and "features" in capsys.readouterr().out
     assert main(["cache", "--clear"]) == 0
-    assert [file for file in own_cache.rglob("*") if file.is_file()] == [mine]
+    assert [file for file in own_cache.glob("features/**/*") if file.is_file()] == [mine]
+
+
+def test_what_a_long_run_has_used_stays_until_that_run_ends(own_cache):
+    (entry := own_cache / "features" / "recipe" / ("a" * 64)).parent.mkdir(parents=True)
+    entry.write_text("used long ago, by a run that began before")
+    os.utime(entry, (2000, 2000))
+    with FileLock(own_cache / "runs" / f"1000-{'0' * 32}.lock"):
+        shrink_cache(0)
+        assert entry.exists()
+    shrink_cache(0)
+    assert not entry.exists()
