@@ -63,7 +63,7 @@ def quick_fit(monkeypatch):
 
     def config():
         cfg = shipped()
-        cfg.train_dataloader.dataset.pipeline[1].sources[-1].training.seen = 40
+        cfg.train_dataloader.dataset.pipeline[1].sources[-1].training.limits = (40, 40)
         return cfg
 
     monkeypatch.setattr(recipe, "shipped_config", config)

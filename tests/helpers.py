@@ -86,7 +86,7 @@ def small_config(name, voc, work_dir, options=()):
         if kind.endswith("RegionGrouping"):
             node["max_proposals"] = 24
         if kind.endswith("ExtentCue"):
-            node["training"]["seen"] = 40
+            node["training"]["limits"] = (40, 40)
         if kind.endswith("DilatedVGG16"):
             node["weights"] = None
         if kind.endswith("RoIEmbedding"):

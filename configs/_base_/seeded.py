@@ -13,7 +13,7 @@ __sources = [
     dict(
         type="mmicl.ExtentCue",
         top_share=0.05,  # a larger share takes in context
-        training=dict(lr=5e-3, weight_decay=0.05, seen=2500),  # three times as many photos give the same seeds
+        training=dict(lr=3e-3, weight_decay=0.05, epochs=3, limits=(2500, 50_000)),
         smoothing=0.1,
         foreground=dict(weight=0.7, ridge=0.1),
         regions=__regions,

@@ -1,12 +1,15 @@
 """A linear classifier of patches that learns from the tags of whole photos."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 BATCH = 8
+# Photos of a class that is on a smaller share of them are repeated, as LVIS does.
+RARE_SHARE = 0.015
 
 
 def top_mean(logits: Tensor, share: float) -> Tensor:
@@ -15,24 +18,29 @@ def top_mean(logits: Tensor, share: float) -> Tensor:
     return logits.topk(max(1, round(share * logits.shape[1])), sorted=False).values.mean(1)
 
 
-def shuffled(count: int, length: int) -> Iterator[list[int]]:
-    """Batches of the numbers below ``count``, each as often as any other, ``length`` numbers in all."""
-    order = torch.cat([torch.randperm(count) for _ in range(-(-length // count))])[:length]
-    return (batch.tolist() for batch in order.split(BATCH))
+def training_order(present: Tensor, *, epochs: float, limits: tuple[int, int]) -> Tensor:
+    """The numbers of the photos to see: the set ``epochs`` times, within the ``limits``. ``present`` is (n, C)."""
+    factors = (RARE_SHARE / present.float().mean(0).clamp(min=1e-9)).sqrt().clamp(min=1).numpy()
+    repeats = [round(factors[row].max(initial=1)) for row in present.numpy()]
+    photos, length = (
+        torch.repeat_interleave(torch.tensor(repeats)),
+        min(max(round(epochs * len(present)), limits[0]), limits[1]),
+    )
+    return torch.cat([photos[torch.randperm(len(photos))] for _ in range(-(-length // len(photos)))])[:length]
 
 
 def train_classifier(
-    layer: nn.Linear, loss: Callable[[int], Tensor], count: int, *, seen: int, lr: float, weight_decay: float
+    layer: nn.Linear, loss: Callable[[int], Tensor], order: Tensor, *, lr: float, weight_decay: float
 ) -> nn.Linear:
-    """Train from zero on ``seen`` of ``count`` photos, by the ``loss`` of a photo's number. The rate falls to 0."""
+    """Train from zero, by the ``loss`` of each photo's number in ``order``. The rate falls to 0."""
     nn.init.zeros_(layer.weight)
-    nn.init.constant_(layer.bias, -torch.tensor(layer.out_features).log().item())
+    nn.init.constant_(layer.bias, -math.log(layer.out_features))
     optimizer = torch.optim.AdamW(layer.parameters(), lr, weight_decay=weight_decay, fused=True)
     with torch.enable_grad():
-        for step, batch in enumerate(shuffled(count, seen)):
-            optimizer.param_groups[0]["lr"] = lr * (1 - step * BATCH / seen)
+        for step, batch in enumerate(order.split(BATCH)):
+            optimizer.param_groups[0]["lr"] = lr * (1 - step * BATCH / len(order))
             optimizer.zero_grad()
-            torch.stack(list(map(loss, batch))).mean().backward()
+            torch.stack(list(map(loss, batch.tolist()))).mean().backward()
             optimizer.step()
     return layer.requires_grad_(False)
 

@@ -13,7 +13,7 @@ from mmicl.features import Features
 from mmicl.ops.attention import attend
 from mmicl.registry import TASK_UTILS
 
-from .classifier import tag_loss, top_mean, train_classifier
+from .classifier import tag_loss, top_mean, train_classifier, training_order
 from .records import Seeds, TaggedFeatures
 from .regions import region_seeds, unit_range
 
@@ -26,7 +26,8 @@ class ExtentCue:
 
     Args:
         top_share: An image's logit is the mean of this share of its patches' logits, the highest.
-        training: The classifier's ``lr`` and ``weight_decay``, and how many photos are ``seen``.
+        training: The classifier's ``lr`` and ``weight_decay``, and the settings of :func:`training_order`. The rate is
+            for the least number of photos, and shrinks with the root of any more.
         smoothing: Temperature of the softmax over the tokens' cosines, by which the maps are smoothed.
         foreground: Its ``weight``, and the ``ridge`` of its regression. All classes share the score, so it holds back
             context that comes with one tag, such as water or rails.
@@ -73,8 +74,13 @@ class ExtentCue:
                 extra = F.softplus(rim).sum() + special["penalty"] * layer.weight[ubiquitous].square().sum()
             return tag_loss(image_logits, photos.present[index], photos.absent[index]) + extra / num_classes
 
-        lr = self.training["lr"] * (special["lr_mult"] if ubiquitous else 1)
-        return train_classifier(layer, loss, len(photos), **self.training | dict(lr=lr))
+        order = training_order(photos.present, epochs=self.training["epochs"], limits=self.training["limits"])
+        lr = (
+            self.training["lr"]
+            * (self.training["limits"][0] / len(order)) ** 0.5
+            * (special["lr_mult"] if ubiquitous else 1)
+        )
+        return train_classifier(layer, loss, order, lr=lr, weight_decay=self.training["weight_decay"])
 
     def _smoothed(self, tokens: Tensor, maps: Tensor) -> Tensor:
         """(n, k) values of (n, D) tokens, each averaged over the tokens that are like it."""

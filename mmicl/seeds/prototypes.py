@@ -60,7 +60,7 @@ def _classifier_scores(tokens: Tensor, present: Tensor, held_out: Tensor, top_sh
     def loss(index: int) -> Tensor:
         return tag_loss(pooled(tokens[index]), present[index], ~present[index])
 
-    train_classifier(layer, loss, len(tokens), seen=600, lr=0.4, weight_decay=0)
+    train_classifier(layer, loss, torch.randint(len(tokens), (600,)), lr=0.4, weight_decay=0)
     return torch.stack(list(map(pooled, held_out)))
 
 

@@ -13,6 +13,7 @@ from mmicl.engine.stages import prepare_dataset
 from mmicl.features import Features, Preparation, View
 from mmicl.registry import DATASETS, MODELS, TASK_UTILS
 from mmicl.seeds import PasteInstances, Seeds, TaggedFeatures
+from mmicl.seeds.classifier import training_order
 from mmicl.seeds.outline import snapped_box
 
 T = torch.tensor
@@ -37,7 +38,7 @@ def tagged(photos, present, absent=None):
 
 
 def trained_cue(photos):
-    cue = build("ExtentCue", training=dict(lr=0.05, weight_decay=0, seen=160))
+    cue = build("ExtentCue", training=dict(lr=0.05, weight_decay=0, epochs=1, limits=(160, 160)))
     assert cue.learn(photos).all()
     return cue
 
@@ -60,6 +61,12 @@ def test_a_class_with_no_known_negative_is_learnt_from_the_rim(others):
     photo, present = features(torch.eye(3)[kind], kind), T([[True]] + [[False]] * others)
     cue = trained_cue(tagged([photo] * len(present), present, absent=torch.zeros_like(present)))  # the others: unknown
     assert cue(photo, T([0])).boxes.tolist() == [[10, 20, 60, 60]]
+
+
+def test_the_classifier_sees_a_large_set_whole_and_a_rare_class_more_often():
+    present = torch.arange(6000)[:, None] < T([6000, 10])  # the second is nine times too rare
+    seen = training_order(present, epochs=3, limits=(2500, 50_000)).bincount()
+    assert (seen.sum(), seen[10:].min(), seen[10:].max()) == (18_000, 2, 3) and seen[:10].min() >= 8
 
 
 def test_a_box_moves_from_the_patch_grid_to_the_colours_edges():
