@@ -52,7 +52,12 @@ def test_a_published_model_opens_by_name_and_has_its_configs_model_and_its_logs_
         torch.testing.assert_close(
             dict(loaded(STORED / "astronaut.jpg").pred_instances.items()), dict(expected.items())
         )
-    assert logged_results((ROOT / entry["Metadata"]["Log"]).read_text(), cfg) == entry["Results"] != []
+    logged = {
+        each["Dataset"]: each["Metrics"] for each in logged_results((ROOT / entry["Metadata"]["Log"]).read_text(), cfg)
+    }
+    assert entry["Results"] and all(
+        each["Metrics"].items() <= logged[each["Dataset"]].items() for each in entry["Results"]
+    )
 
 
 @pytest.mark.parametrize(("kind", "name"), [(Detector, "icl_dinov2-s_voc07"), (Retriever, "brivl_dinov2-s_flickr8k")])

@@ -23,7 +23,8 @@ mim test mmdet configs/default/mmicl_dinov2-s_voc07.py --checkpoint mmicl_dinov2
 ```
 
 The two `icl` models were trained by version 0.1.0, whose extent cue learnt alongside the head, so their commands
-now give slightly other weights. Their times are from a CPU with bf16. Their scores are by today's metrics.
+now give slightly other weights. Their times are from a CPU with bf16. The mAP of `no-memory` is 0.1.0's too,
+which made each detection a pixel too large.
 
 The paper's figures are mAP and CorLoc from ICL's tables, on VGG16. [results.md](results.md) has ours for each class,
 and the ablations.
