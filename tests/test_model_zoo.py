@@ -118,7 +118,8 @@ def test_a_stored_checkpoint_opens_whole(name):
     assert detector.classes[:2] == ["aeroplane", "bicycle"]
     inferencer = DetInferencer(weights=str(STORED / name), device="cpu", show_progress=False)  # knows no migration
     found = inferencer(str(STORED / "astronaut.jpg"), return_datasamples=True)["predictions"][0].pred_instances
-    torch.testing.assert_close(found.scores, detector(STORED / "astronaut.jpg").pred_instances.scores)
+    expected = detector(STORED / "astronaut.jpg").pred_instances  # decoded by Pillow, and not by OpenCV
+    torch.testing.assert_close(found.scores[:5], expected.scores[:5], rtol=0.03, atol=0)
 
 
 def test_a_stored_run_resumes_under_todays_config_and_its_own_says_what_to_do(voc, tmp_path, monkeypatch):

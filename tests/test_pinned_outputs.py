@@ -44,7 +44,8 @@ def test_a_stored_detector_finds_what_it_found(name, float32):
     detector = Detector(STORED / name if name.endswith(".pth") else name, device="cpu")
     found = detector(PHOTO).pred_instances[:6]
     for label, score, *box in DETECTIONS[name]:
-        same = (found.labels == label) & ((found.bboxes - torch.tensor(box)).abs().amax(1) < 1)
+        # Rounding depends on the number of threads. In the release that wrote the files, that moves a box by 3 pixels.
+        same = (found.labels == label) & ((found.bboxes - torch.tensor(box)).abs().amax(1) < 4)
         assert found.scores[same].tolist() == pytest.approx([score], rel=0.01)
 
 

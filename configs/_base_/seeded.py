@@ -18,8 +18,8 @@ __sources = [
         foreground=dict(weight=0.7, ridge=0.1),
         regions=__regions,
         # A smaller top share finds only the face of a large animal. Without the penalty the classifier learns where a
-        # patch is, not what it shows, and at the usual rate it does not tell two such classes apart.
-        without_negatives=dict(share=0.05, top_share=0.2, penalty=10, lr_mult=2),
+        # patch is, not what it shows, and in larger batches it does not tell two such classes apart.
+        without_negatives=dict(share=0.05, top_share=0.2, penalty=10, lr=1e-3, batch_size=1),
     ),
 ]
 

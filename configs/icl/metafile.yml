@@ -16,12 +16,8 @@ Models:
   - Task: Object Detection
     Dataset: test
     Metrics:
-      mAP: 69.5
-      COCO-style AP: 35.1
-  - Task: Object Detection
-    Dataset: trainval
-    Metrics:
-      CorLoc: 83.9
+      mAP: 69.8
+      COCO-style AP: 31.0
   Weights: mmicl/zoo/icl_dinov2-s_voc07-673e1296.pth
 - Name: icl_dinov2-s_no-memory_voc07
   In Collection: ICL
@@ -36,11 +32,6 @@ Models:
     Dataset: test
     Metrics:
       mAP: 69.1
-      COCO-style AP: 35.0
-  - Task: Object Detection
-    Dataset: trainval
-    Metrics:
-      CorLoc: 83.9
   Weights: mmicl/zoo/icl_dinov2-s_no-memory_voc07-99fa7c7e.pth
 - Name: icl_vgg16_voc07
   In Collection: ICL

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-BATCH = 8
 # Photos of a class that is on a smaller share of them are repeated, as LVIS does.
 RARE_SHARE = 0.015
 
@@ -30,15 +29,21 @@ def training_order(present: Tensor, *, epochs: float, limits: tuple[int, int]) -
 
 
 def train_classifier(
-    layer: nn.Linear, loss: Callable[[int], Tensor], order: Tensor, *, lr: float, weight_decay: float
+    layer: nn.Linear,
+    loss: Callable[[int], Tensor],
+    order: Tensor,
+    *,
+    lr: float,
+    weight_decay: float,
+    batch_size: int = 8,
 ) -> nn.Linear:
     """Train from zero, by the ``loss`` of each photo's number in ``order``. The rate falls to 0."""
     nn.init.zeros_(layer.weight)
     nn.init.constant_(layer.bias, -math.log(layer.out_features))
     optimizer = torch.optim.AdamW(layer.parameters(), lr, weight_decay=weight_decay, fused=True)
     with torch.enable_grad():
-        for step, batch in enumerate(order.split(BATCH)):
-            optimizer.param_groups[0]["lr"] = lr * (1 - step * BATCH / len(order))
+        for step, batch in enumerate(order.split(batch_size)):
+            optimizer.param_groups[0]["lr"] = lr * (1 - step * batch_size / len(order))
             optimizer.zero_grad()
             torch.stack(list(map(loss, batch.tolist()))).mean().backward()
             optimizer.step()

@@ -33,8 +33,8 @@ class ExtentCue:
             context that comes with one tag, such as water or rails.
         regions: Settings of :func:`region_seeds`.
         without_negatives: For classes that are absent from less than a ``share`` of the photos, whose outermost
-            patches then serve as negatives: their own ``top_share``, an L2 ``penalty`` and a factor of the rate,
-            ``lr_mult``.
+            patches then serve as negatives: their own ``top_share``, an L2 ``penalty``, and the ``lr`` and
+            ``batch_size`` to train with if there is any such class.
     """
 
     def __init__(
@@ -75,12 +75,9 @@ class ExtentCue:
             return tag_loss(image_logits, photos.present[index], photos.absent[index]) + extra / num_classes
 
         order = training_order(photos.present, epochs=self.training["epochs"], limits=self.training["limits"])
-        lr = (
-            self.training["lr"]
-            * (self.training["limits"][0] / len(order)) ** 0.5
-            * (special["lr_mult"] if ubiquitous else 1)
-        )
-        return train_classifier(layer, loss, order, lr=lr, weight_decay=self.training["weight_decay"])
+        steps = dict(lr=special["lr"], batch_size=special["batch_size"]) if ubiquitous else dict(lr=self.training["lr"])
+        steps["lr"] *= (self.training["limits"][0] / len(order)) ** 0.5
+        return train_classifier(layer, loss, order, weight_decay=self.training["weight_decay"], **steps)
 
     def _smoothed(self, tokens: Tensor, maps: Tensor) -> Tensor:
         """(n, k) values of (n, D) tokens, each averaged over the tokens that are like it."""

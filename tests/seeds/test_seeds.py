@@ -39,6 +39,7 @@ def tagged(photos, present, absent=None):
 
 def trained_cue(photos):
     cue = build("ExtentCue", training=dict(lr=0.05, weight_decay=0, epochs=1, limits=(160, 160)))
+    cue.without_negatives.update(lr=0.01)
     assert cue.learn(photos).all()
     return cue
 
