@@ -16,6 +16,6 @@ setup: .venv/installed
 
 .venv/installed: requirements.txt setup.cfg mmicl/stack.py
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -e '.[dev,text]'
+	$(BIN)/python -m pip install --quiet -e '.[dev,export,text]'
 	$(BIN)/mmicl setup
 	touch $@

@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 
 from mmicl.errors import UserError
 
-KINDS = ("features", "seeds", "proposals", "captions", "embeddings", "proposal-files")
+KINDS = ("features", "attention", "seeds", "proposals", "captions", "embeddings", "proposal-files")
 # The root may be a folder that holds other things too, so only files that are named by a hash count as ours.
 OUR_NAME = re.compile(r"\.?[0-9a-f]{32,64}(\..*)?")
 DEFAULT_GIGABYTES = 20

@@ -59,12 +59,4 @@ def float32(monkeypatch):
 @pytest.fixture
 def quick_fit(monkeypatch):
     """``fit`` with a few steps."""
-    shipped = recipe.shipped_config
-
-    def config():
-        cfg = shipped()
-        cfg.train_dataloader.dataset.pipeline[1].sources[-1].training.limits = (40, 40)
-        return cfg
-
-    monkeypatch.setattr(recipe, "shipped_config", config)
     monkeypatch.setattr(recipe, "MIN_SEEN", 1)

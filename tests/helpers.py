@@ -85,8 +85,6 @@ def small_config(name, voc, work_dir, options=()):
             node["scale"] = (112, 112)
         if kind.endswith("RegionGrouping"):
             node["max_proposals"] = 24
-        if kind.endswith("ExtentCue"):
-            node["training"]["limits"] = (40, 40)
         if kind.endswith("DilatedVGG16"):
             node["weights"] = None
         if kind.endswith("RoIEmbedding"):

@@ -1,27 +1,44 @@
 # What the recipes on a frozen ViT share: the stages of features and seeds, and the RoI head that the seeds teach.
-# The constants were chosen on VOC07 train and scored on val, except those for small objects and for classes without
-# negatives, which VOC hardly has.
+# The constants were chosen on VOC07 train, scored on val, and on the eight sets of docs/results.md.
 _base_ = ["./voc07.py", "./proposer.py", "./runtime.py"]
 
-__regions = dict(
-    region_thr=0.62,
-    instances=dict(temperature=0.05, max_cut=0.002, min_share=0.2),  # a larger cut splits single objects
-    outline=dict(radius=12, spread=0.07),
-)
-__sources = [
-    dict(type="mmicl.Prototypes", top_share=0.05, regions=dict(__regions, region_thr=0.75)),
-    dict(
-        type="mmicl.ExtentCue",
-        top_share=0.05,  # a larger share takes in context
-        training=dict(lr=3e-3, weight_decay=0.05, epochs=3, limits=(2500, 50_000)),
-        smoothing=0.1,
-        foreground=dict(weight=0.7, ridge=0.1),
-        regions=__regions,
-        # A smaller top share finds only the face of a large animal. Without the penalty the classifier learns where a
-        # patch is, not what it shows, and in larger batches it does not tell two such classes apart.
-        without_negatives=dict(share=0.05, top_share=0.2, penalty=10, lr=1e-3, batch_size=1),
+__cue = dict(
+    type="mmicl.ExtentCue",
+    saliency_ridge=10,  # a smaller one learns the attention's noise
+    directions=dict(
+        peak=dict(
+            first=32,
+            patches=12,
+            rounds=3,
+            # The first finds a thing in its scene; the second a mark on a thing that the negatives show too; the third
+            # what does not catch the eye, at the risk of learning the scene.
+            attempts=[
+                dict(negatives=0.5, ridge=30, saliency=0.5),
+                dict(negatives=1, ridge=5, saliency=0.5),
+                dict(negatives=1, ridge=5, saliency=0),
+            ],
+            margin=0.06,
+        ),
+        # A higher threshold stays on an animal's head. A small object grows into its scene, and loses contrast.
+        extent=dict(thr=0.5, rounds=8, ridge=30, contrast=0.88, dip=0.72, auc=0.8),
+        claim_thr=0.62,
     ),
-]
+    smoothing=0.1,
+    regions=dict(
+        region_thr=0.62,
+        instances=dict(temperature=0.05, max_cut=0.002, min_share=0.2),  # a larger cut splits single objects
+        outline=dict(radius=12, spread=0.07),
+    ),
+    picking=dict(
+        grouping=_base_.proposer.grouping,
+        ramp=(0.45, 0.85),
+        contrast=dict(margin=0.2, ring_weight=0.85),
+        rank_power=0.17,
+        least=0.58,
+    ),
+    small=dict(area=0.08, side=3.6),
+    crowded=dict(count=5, side=3),
+)
 
 model = dict(
     type="mmicl.TagDetector",
@@ -49,7 +66,7 @@ train_dataloader = dict(
     dataset=dict(
         pipeline=[
             __features,
-            dict(type="mmicl.LoadSeeds", sources=__sources),
+            dict(type="mmicl.LoadSeeds", sources=[__cue]),
             dict(
                 type="mmicl.PasteInstances", prob=0.6, min_source=4, max_anchor=22, free_sides=(3, 12), max_covered=0.35
             ),

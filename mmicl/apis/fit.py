@@ -15,7 +15,7 @@ from mmicl.io.tags.captions import read_captions
 from mmicl.io.text import fold
 from mmicl.process import running_as_guest, sharing_cores
 from mmicl.report.page import write_report
-from mmicl.report.review import review_photos
+from mmicl.report.survey import survey_photos
 from mmicl.retrieval.caption_tags import derive_tags, split_classes, tags_csv
 
 OUTPUTS = ("config.py", "train.json", "val.json", "model.pth", "boxes.json", "report.html")
@@ -73,6 +73,7 @@ def fit(
     *,
     out: str | Path,
     tags: str | Path | None = None,
+    boxes: str | Path | Sequence[str | Path] | None = None,
     captions: str | Path | None = None,
     classes: str | Sequence[str] | None = None,
     val: str | Path | None = None,
@@ -116,10 +117,10 @@ def fit(
             save_model(run.staged("model.pth"), runner.model.state_dict(), runner.cfg, tagged.classes)
             run.publish([*texts, "config.py", "model.pth"])  # whatever happens from here on, the model is safe
 
-            review = review_photos(runner, [folder.name(photo) for photo in tagged.labels])
+            survey = survey_photos(runner, [folder.name(photo) for photo in tagged.labels])
             scores = runner.test() if val else {}
             metrics = dict(mAP=float(scores["pascal_voc/mAP"]), CorLoc=scores["corloc/mean"]) if val else {}
-            write_coco(run.staged("boxes.json"), review.photos, tagged.classes)
-            write_report(run.staged("report.html"), tagged, review, metrics, Path(runner.work_dir))
+            write_coco(run.staged("boxes.json"), survey.photos, tagged.classes)
+            write_report(run.staged("report.html"), tagged, survey, metrics, Path(runner.work_dir))
             run.finish(["boxes.json", "report.html"])
     return FitResult(run.out / "model.pth", Path(runner.logger.log_file), metrics)

@@ -15,6 +15,7 @@ from mmicl.errors import UserError
 from mmicl.stack import import_stack, install_stack
 
 TAGS_HELP = "a CSV, TSV or .xlsx table, a COCO JSON file, or a folder of VOC or YOLO files"
+BOXES_HELP = "a COCO JSON file, or a folder of VOC or YOLO files"
 
 
 def _setup(args: argparse.Namespace) -> None:
@@ -28,7 +29,7 @@ def _cache(args: argparse.Namespace) -> None:
 def _fit(args: argparse.Namespace) -> None:
     from mmicl.apis import fit
 
-    names = ("out", "tags", "captions", "classes", "val", "size", "backbone", "seed", "dry_run", "overwrite")
+    names = ("out", "tags", "boxes", "captions", "classes", "val", "size", "backbone", "seed", "dry_run", "overwrite")
     options = {name: getattr(args, name) for name in names}
     if result := fit(args.photos, **options):
         for name, value in result.metrics.items():
@@ -38,9 +39,22 @@ def _fit(args: argparse.Namespace) -> None:
         print(
             f"\nDone. The log is {result.log}\n"
             f"  Judge the model:      open {args.out / 'report.html'}\n"
+            f"  Correct it:           mmicl review {shlex.quote(str(args.out))}\n"
             f"  Your photos' boxes:   {args.out / 'boxes.json'}\n"
             f"  Detect in new photos: mmicl detect {shlex.quote(str(args.out / 'model.pth'))} PHOTOS --draw pictures/"
         )
+
+
+def _review(args: argparse.Namespace) -> None:
+    from mmicl.cli.review import review_run
+
+    review_run(args.folder, port=args.port, open_browser=not args.no_browser)
+
+
+def _eval(args: argparse.Namespace) -> None:
+    from mmicl.cli.evaluate import evaluate_model
+
+    evaluate_model(args.model, args.photos, boxes=args.boxes, tags=args.tags, out=args.out, overwrite=args.overwrite)
 
 
 def _detect(args: argparse.Namespace) -> None:
@@ -95,15 +109,29 @@ def _parser() -> argparse.ArgumentParser:
     add = command("fit", _fit, "train a detector on a folder of tagged photos")
     add("photos", type=Path, help="the folder of photos")
     add("--tags", type=Path, help=f"{TAGS_HELP} (default: the names of the sub-folders)")
+    add("--boxes", type=Path, nargs="+", help=f"boxes on some of the photos: {BOXES_HELP}")
     add("--captions", type=Path, help="take the tags from captions: a CSV or TSV, COCO JSON, or Flickr's token file")
     add("--classes", help="with --captions, the classes to detect, separated by commas")
     add("--out", type=Path, default=Path("run"), help="the folder for the results (default: run)")
     add("--val", type=Path, help="boxed photos to score against, as COCO, VOC or YOLO")
-    add("--size", type=int, help="long side, in pixels, at which photos are seen (default: 504)")
+    add("--size", type=int, help="long side, in pixels, at which photos are seen (default: chosen from the photos)")
     add("--backbone", help="dinov2-s, dinov2-b, dinov2-l, or the name of any plain ViT in timm (default: dinov2-s)")
     add("--seed", type=_whole(0, 2**31 - 1), default=0, help="of the random numbers (default: 0)")
     add("--dry-run", action="store_true", help="say what was read, and train nothing")
     add("--overwrite", action="store_true", help="replace a finished run")
+
+    add = command("review", _review, "correct a run's boxes and tags in the browser, and train again")
+    add("folder", type=Path, help="the --out of `mmicl fit`")
+    add("--port", type=_whole(0, 65535), default=0, help="on this machine (default: any that is free)")
+    add("--no-browser", action="store_true", help="only print the page's address")
+
+    add = command("eval", _eval, "score a model on photos whose boxes or tags are known")
+    add("model", help="a checkpoint, or a name in the model zoo")
+    add("photos", type=Path, help="the folder of photos")
+    add("--boxes", type=Path, help=f"their true boxes: {BOXES_HELP}")
+    add("--tags", type=Path, help=f"or their true tags: {TAGS_HELP}")
+    add("--out", type=Path, help="a JSON file for the scores (default: only print them)")
+    add("--overwrite", action="store_true", help="replace the file if it exists")
 
     add = command("detect", _detect, "find objects in photos")
     add("model", help="a checkpoint, or a name in the model zoo such as mmicl_dinov2-s_voc07")

@@ -12,13 +12,13 @@ from mmicl.features.backbones.weights import pinned_weights
 from mmicl.io.images import image_shape
 from mmicl.io.tags import TaggedPhotos
 from mmicl.io.text import class_numbers, fold
-from mmicl.seeds.classifier import RARE_SHARE
 
 DEFAULT_CONFIG = "default/mmicl_dinov2-s_voc07.py"
 DINOV2 = {f"dinov2-{size[0]}": f"vit_{size}_patch14_reg4_dinov2.lvd142m" for size in ("small", "base", "large")}
 MIN_SIZE, MAX_SIZE = 224, 1400
 # Training sees each photo as often as the default recipe does, but at least and at most so many photos in all.
 MIN_SEEN, MAX_SEEN = 2500, 50_000
+RARE_SHARE = 0.015  # photos of a class that is on a smaller share of them are repeated, as LVIS does
 ROUND = 2500  # photos between two checkpoints, at most
 
 

@@ -37,5 +37,18 @@ class Features:
         maps = {name: values.flip(MIRRORED_DIMS[direction]) for name, values in self.maps.items()}
         return Features(maps, replace(self.view, flip=direction))
 
+    def crop(self, rows: slice, columns: slice) -> "Features":
+        """The part of a view that is not flipped in these cells of the finest level."""
+        finest = self.levels[0].shape[3]
+        maps = {}
+        for name, values in self.maps.items():
+            ratio = values.shape[3] / finest
+            window = (slice(round(each.start * ratio), round(each.stop * ratio)) for each in (rows, columns))
+            maps[name] = values[(..., *window)]
+        stride, view = self.view.shape[1] // finest, self.view
+        x, y = (old + each.start * stride / scale for old, each, scale in zip(view.offset, (columns, rows), view.scale))
+        height, width = ((each.stop - each.start) * stride for each in (rows, columns))
+        return Features(maps, replace(view, shape=(height, width), offset=(x, y)))
+
     def to(self, device: torch.device) -> "Features":
         return Features({name: values.to(device) for name, values in self.maps.items()}, self.view)

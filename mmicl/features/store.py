@@ -1,6 +1,6 @@
 """A frozen backbone's features of a data set, on disk."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -31,7 +31,7 @@ class FeatureStore:
     def __init__(
         self, model: BackboneOwner, keys: Mapping[str, str], resize: ResizeView, scale: tuple[int, int]
     ) -> None:
-        self.resize, self.scale, self.device = resize, scale, model.data_preprocessor.device
+        self.model, self.resize, self.scale, self.device = model, resize, scale, model.data_preprocessor.device
         recipe = model.feature_settings | dict(scale=scale, divisor=resize.divisor)
         recipe |= dict(weights=weights_digest(model.backbone), arithmetic=arithmetic(self.device.type))
         self.cache = PhotoCache("features", recipe, keys)
@@ -55,6 +55,18 @@ class FeatureStore:
             return int(np.prod(resize.size(shape, scale)) * sum(values.nbytes for values in probe()) / PROBE_SIDE**2)
 
         self.cache.fill_from_pixels(entry, entry_size, resize.min_side)
+
+    def attention(self, paths: Sequence[str]) -> list[Tensor]:
+        """:meth:`ViT.attention` of some of the photos, on the CPU. It is kept too."""
+
+        def entry(photo: Photo) -> dict[str, Tensor]:
+            image = self.model.data_preprocessor.normalise(self.resize.view(photo, self.scale))
+            return dict(attention=self.model.backbone.attention(image))
+
+        keys = {path: self.cache.keys[path] for path in paths}
+        cache = PhotoCache("attention", self.cache.recipe, keys)
+        cache.fill_from_pixels(entry, lambda shape: 0, self.resize.min_side)
+        return [cache.load(path)["attention"] for path in paths]
 
     def load(self, path: str, *, aids: bool = False) -> Features:
         """A photo's features, on the CPU."""

@@ -14,7 +14,7 @@ from mmicl.io.results import PhotoBoxes
 from mmicl.io.tags import TaggedPhotos
 
 from .drawing import draw_boxes
-from .review import Review
+from .survey import Survey
 
 THUMBNAIL_SIDE = 200
 MAX_PICTURES = 2000  # about 15 MB
@@ -50,11 +50,11 @@ def _pictures(examples: Sequence[PhotoBoxes]) -> list[dict]:
     ]
 
 
-def write_report(path: Path, tagged: TaggedPhotos, review: Review, metrics: dict[str, float], work_dir: Path) -> None:
+def write_report(path: Path, tagged: TaggedPhotos, survey: Survey, metrics: dict[str, float], work_dir: Path) -> None:
     per_row = max(1, min(6, MAX_PICTURES // (4 * len(tagged.classes))))
     classes = []
     for label, (name, count) in enumerate(zip(tagged.classes, tagged.counts())):
-        rankings = {kind: review.rankings[label, kind] for kind in ("sure", "unsure", "unseen", "untagged")}
+        rankings = {kind: survey.rankings[label, kind] for kind in ("sure", "unsure", "unseen", "untagged")}
         classes.append(
             dict(
                 name=name,

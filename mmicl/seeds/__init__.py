@@ -2,8 +2,7 @@
 
 from .extent_cue import ExtentCue
 from .pasting import PasteInstances
-from .prototypes import Prototypes
 from .records import Seeds, SeedSource, TaggedFeatures
 from .stage import LoadSeeds
 
-__all__ = ["ExtentCue", "LoadSeeds", "PasteInstances", "Prototypes", "SeedSource", "Seeds", "TaggedFeatures"]
+__all__ = ["ExtentCue", "LoadSeeds", "PasteInstances", "SeedSource", "Seeds", "TaggedFeatures"]

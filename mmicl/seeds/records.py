@@ -25,6 +25,13 @@ class Seeds(NamedTuple):
         return cls(boxes, labels, torch.ones(len(labels)), masks, torch.zeros_like(labels))
 
     @classmethod
+    def of_boxes(cls, features: Features, boxes: Tensor, labels: Tensor) -> "Seeds":
+        """The same, with the cells whose centres are in a box as its mask."""
+        left, top, right, bottom = (features.view.to_view(boxes) / features.stride("tokens")).T[..., None]
+        y, x = (torch.arange(side) + 0.5 for side in features.levels[0].shape[2:])
+        return cls.of(boxes, labels, ((top <= y) & (y < bottom))[:, :, None] & ((left <= x) & (x < right))[:, None])
+
+    @classmethod
     def none(cls, features: Features) -> "Seeds":
         masks = torch.zeros(0, *features.levels[0].shape[2:], dtype=torch.bool)
         return cls.of(torch.zeros(0, 4), torch.zeros(0, dtype=torch.long), masks)
@@ -32,6 +39,9 @@ class Seeds(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Seeds"]) -> "Seeds":
         return cls(*map(torch.cat, zip(*parts)))
+
+    def take(self, rows: Tensor) -> "Seeds":
+        return Seeds(*(field[rows] for field in self))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
 from mmicl.features import Features
@@ -9,6 +10,9 @@ from mmicl.features import Features
 from .instances import split_instances
 from .outline import snapped_box
 from .records import Seeds
+
+MAX_SPLIT = 2500  # cells of a region; splitting takes the square of their number
+MAX_INSTANCES = 100
 
 
 def unit_range(maps: Tensor) -> Tensor:
@@ -31,12 +35,16 @@ def instance_masks(
     """
     weights = strength.numpy()
     inside = weights > 0
-    keys = keys[strength > 0].float()
-    affinity = (keys @ keys.T).sub_(1).div_(temperature).exp_()
-    groups = np.full(weights.shape, -1)
-    groups[inside] = split_instances(affinity.numpy(), max_cut)
+    if inside.sum() > MAX_SPLIT or weights.size > 2 * MAX_SPLIT:  # far apart, or in other tiles, keys mean little
+        groups = ndimage.label(inside, np.ones((3, 3)))[0] - 1
+    else:
+        keys = keys[strength > 0].float()
+        affinity = (keys @ keys.T).sub_(1).div_(temperature).exp_()
+        groups = np.full(weights.shape, -1)
+        groups[inside] = split_instances(affinity.numpy(), max_cut)
     totals = np.bincount(groups[inside], weights[inside])
-    return [groups == group for group in totals.nonzero()[0] if totals[group] >= min_share * totals.max()]
+    strongest = np.argsort(-totals, kind="stable")[:MAX_INSTANCES]
+    return [groups == group for group in strongest if totals[group] >= min_share * totals.max()]
 
 
 def region_seeds(

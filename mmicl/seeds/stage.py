@@ -5,6 +5,7 @@ import inspect
 import json
 import uuid
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from mmengine.logging import print_log
@@ -90,8 +91,10 @@ def _digest(value: object) -> str:
 
 
 def _code_digest(source: type | None) -> str:
-    """Of the file that defines a source, so that someone who is working on it never gets its earlier seeds."""
+    """Of the code that defines a source, so that someone who is working on it never gets its earlier seeds."""
     try:
-        return file_digest(inspect.getfile(source))  # type: ignore[arg-type]
+        file = Path(inspect.getfile(source))  # type: ignore[arg-type]
+        ours = file.parent == Path(__file__).parent
+        return _digest(list(map(file_digest, sorted(file.parent.glob("*.py")) if ours else [file])))
     except (OSError, TypeError):  # defined in a notebook
         return uuid.uuid4().hex

@@ -37,7 +37,7 @@ class Ranking:
 
 
 @dataclass
-class Review:
+class Survey:
     """``photos`` has the boxes of each photo's own tags.
 
     ``rankings`` is keyed by a class's label and one of ``"sure"``, ``"unsure"``, ``"unseen"`` (tagged, but not
@@ -48,9 +48,9 @@ class Review:
     rankings: dict[tuple[int, str], Ranking] = field(default_factory=lambda: defaultdict(Ranking))
 
 
-def review_photos(runner: Runner, names: Sequence[str]) -> Review:
-    """Review the training photos of a run of ``fit``, which have these names."""
-    model, dataset, review = runner.model.eval(), next(leaves(runner.train_dataloader.dataset)), Review()
+def survey_photos(runner: Runner, names: Sequence[str]) -> Survey:
+    """Look at the training photos of a run of ``fit``, which have these names."""
+    model, dataset, survey = runner.model.eval(), next(leaves(runner.train_dataloader.dataset)), Survey()
     store = next(step for step in dataset.pipeline.transforms if isinstance(step, LoadFeatures)).stores[0]
 
     @torch.no_grad()
@@ -66,15 +66,15 @@ def review_photos(runner: Runner, names: Sequence[str]) -> Review:
         return photo, info["tags"], boxes.cpu().numpy(), scores.cpu().numpy()
 
     for photo, tags, boxes, scores in progress(parallel_map(look, range(len(names))), "Finding boxes", len(names)):
-        review.photos.append(photo)
+        survey.photos.append(photo)
         for label in sorted({*tags, *(scores >= DISPUTE_SCORE).nonzero()[0].tolist()}):
             score = float(scores[label])
             example = replace(photo, boxes=boxes[[label]], scores=scores[[label]], labels=np.array([label]))
             if label not in tags:
-                review.rankings[label, "untagged"].offer(score, example)
+                survey.rankings[label, "untagged"].offer(score, example)
             elif score < SCORE_THR:
-                review.rankings[label, "unseen"].offer(-score, example)
+                survey.rankings[label, "unseen"].offer(-score, example)
             else:
-                review.rankings[label, "sure"].offer(score, example)
-                review.rankings[label, "unsure"].offer(-score, example)
-    return review
+                survey.rankings[label, "sure"].offer(score, example)
+                survey.rankings[label, "unsure"].offer(-score, example)
+    return survey

@@ -1,0 +1,1 @@
+"""``mmicl review``: a local page for correcting the boxes of a run."""

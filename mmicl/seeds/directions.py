@@ -1,0 +1,140 @@
+"""For each class, the direction among the tokens in which its objects lie. All are linear discriminants.
+
+*Which* thing a tag means is decided on a few salient patches a photo, so that the scene cannot stand in for it. *How
+far* it reaches is then decided against the rest of the same photos, so that other classes have no say in that.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .patches import Patches, regularised
+
+MAX_PHOTOS = 300  # with a class, and without
+NEGATIVE_SHARE, MIN_NEGATIVES = 0.05, 5  # fewer photos without a class say nothing about it
+JUDGED_PATCHES = 6  # a photo's score is the mean of its best so many
+
+
+class Direction(NamedTuple):
+    """What was learnt of one class."""
+
+    peak: Tensor  # (D,) towards its most telling part
+    extent: Tensor  # (D,) towards all of it
+    area: float  # the share of a photo that this typically covers
+    auc: float | None  # how well ``peak`` tells the tag of a photo that is left out; None without negatives
+
+
+def auc(scores: Tensor, present: Tensor) -> Tensor:
+    """For each column of (n, K) scores, how often a photo with the class scores above one without."""
+    return ((scores[present][:, None] - scores[~present]).sign().mean((0, 1)) + 1) / 2
+
+
+def _photo_scores(scores: Tensor) -> Tensor:
+    return scores.topk(JUDGED_PATCHES, 1).values.mean(1)
+
+
+def _shares(weights: Tensor) -> Tensor:
+    return weights / weights.sum(-1, keepdim=True).clamp(min=1e-9)
+
+
+class DirectionFinder:
+    """The classes take turns, the clearest first, and none may take the patches of an earlier one in the same photo.
+
+    Args:
+        peak: So many ``patches`` of a photo are the object, after a start from the ``first`` most salient, for some
+            ``rounds``. Each of the ``attempts`` has the share of its contrast that is with the ``negatives`` and not
+            with the rest of the photo, its ``ridge``, and the weight of ``saliency``. A later one is taken if it halves
+            the errors on photos that are left out, and gains a ``margin`` of AUC.
+        extent: Patches above ``thr`` of their photo's range are the object, for some ``rounds``, with a ``ridge``. The
+            last round counts that has kept the share ``contrast`` of the object's contrast with its photo, never fell
+            to ``dip`` on the way, and has kept the share ``auc`` of its AUC above chance.
+        claim_thr: Patches above this are taken.
+    """
+
+    def __init__(self, patches: Patches, *, peak: dict, extent: dict, claim_thr: float) -> None:
+        self.patches, self.peak, self.extent, self.claim_thr = patches, peak, extent, claim_thr
+        ridges = [each["ridge"] for each in (*peak["attempts"], extent)]
+        self.inverses = torch.stack([regularised(patches.covariance, ridge).inverse() for ridge in ridges])
+
+    def _locate(self, patches: Patches, present: Tensor, free: Tensor, *, judged: bool) -> tuple[Tensor, Tensor]:
+        """Each attempt's direction, (K, D), and the (n, K) score of each photo as if it had been left out."""
+        attempts = self.peak["attempts"][: None if judged else 1]
+        against, lean = (torch.tensor([float(each[key]) for each in attempts]) for key in ("negatives", "saliency"))
+        against, taken = against * judged, 100 * ~free[..., None]
+        positives, negatives = _shares(present.float())[:, None], _shares((~present).float())[:, None]
+        salient = patches.peaks(patches.saliency[..., None] - taken, self.peak["first"])
+        objects = salient.where(lean[:, None] > 0, patches.means[:, None])
+        for number in range(self.peak["rounds"] + 1):
+            parts = (positives - against * negatives)[..., None] * objects
+            parts = parts - ((1 - against) * positives)[..., None] * patches.means[:, None]
+            parts = (parts.transpose(0, 1) @ self.inverses[: len(attempts)]).transpose(0, 1)
+            scores = patches.tokens @ (parts.sum(0) - parts * (present.sum() > 1)).mT
+            if number < self.peak["rounds"]:
+                ranks = patches.standardised(scores) + lean * patches.saliency[..., None] - taken
+                objects = patches.peaks(ranks, self.peak["patches"])
+        return parts.sum(0), _photo_scores(scores)
+
+    def _grow(self, patches: Patches, direction: Tensor, free: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """In photos with the class, each round's direction, its contrast, and its (n, P) map from 0 to 1."""
+        rounds = []
+        for _ in range(self.extent["rounds"] + 1):
+            scores = patches.tokens @ direction
+            scores = scores - scores.amin(1, keepdim=True)
+            scores = scores / (scores * free).amax(1, keepdim=True).clamp(min=1e-9)
+            above = scores > self.extent["thr"]
+            inside, outside = (_shares(patches.shares * free * each) for each in (above, ~above))
+            centred = scores - (outside * scores).sum(1, keepdim=True)
+            contrast = (inside * centred).sum(1) / ((outside * centred.square()).sum(1) + 1e-4).sqrt()
+            rounds.append((direction, contrast.mean(), scores))
+            direction = self.inverses[-1] @ ((inside - outside).flatten() @ patches.tokens.flatten(0, 1)) / len(scores)
+        return tuple(map(torch.stack, zip(*rounds)))  # type: ignore[return-value]
+
+    def _rows(self, present: Tensor, absent: Tensor) -> Tensor:
+        return torch.cat([each.nonzero()[:MAX_PHOTOS, 0] for each in (present, absent)])
+
+    def _order(self, present: Tensor, absent: Tensor, judged: Tensor) -> list[int]:
+        """Classes with negatives first, each group by how far its salient patches set its photos apart."""
+        patches = self.patches
+        salient = patches.peaks(patches.saliency[..., None], self.peak["first"])[:, 0]
+        own, others = _shares(present.T.float()), _shares(absent.T.float())
+        directions = (own @ (salient - patches.means) + (own - others) @ salient * judged[:, None]) @ self.inverses[0]
+        scores = torch.cat([_photo_scores(patches.tokens @ some.T) for some in directions.split(64)], 1).T
+        gaps = ((own - others) * (scores - scores.mean(1, keepdim=True))).sum(1) / (scores.std(1, correction=0) + 1e-9)
+        return [label for label in (gaps + 100 * judged).argsort(descending=True).tolist() if present[:, label].any()]
+
+    def __call__(self, present: Tensor, absent: Tensor) -> dict[int, Direction]:
+        """From the (n, C) tags of the patches' photos. A class that is on none gets no direction."""
+        judged = absent.sum(0) >= max(NEGATIVE_SHARE * len(absent), MIN_NEGATIVES)
+        free, found = torch.ones_like(self.patches.shares, dtype=torch.bool), dict[int, Direction]()
+        foreground = None
+        for label in self._order(present, absent, judged):
+            rows = self._rows(present[:, label], absent[:, label] & judged[label])
+            patches, has = self.patches.take(rows), present[rows, label]
+            own = patches.take(slice(int(has.sum())))  # type: ignore[arg-type]
+            directions, scores = self._locate(patches, has, free[rows], judged=bool(judged[label]))
+            best, errors = 0, (1 - auc(scores, has)).tolist()
+            for number, error in enumerate(errors):
+                if error < min(errors[best] - self.peak["margin"], errors[best] / 2):
+                    best = number
+            directions, contrasts, maps = self._grow(own, directions[best], free[rows[has]])
+            good = (contrasts >= self.extent["contrast"] * contrasts[0]) & (
+                contrasts.cummin(0).values >= self.extent["dip"] * contrasts[0]
+            )
+            if judged[label]:
+                gains = auc(_photo_scores(patches.tokens @ directions.T), has) - 0.5
+                good &= gains >= self.extent["auc"] * gains[0]
+            last = int(F.pad(good[1:], (1, 0), value=True).nonzero()[-1])
+            peak, extent = directions[0], directions[last]
+            # Tags cannot tell apart classes that are on all photos. The first keeps to what is most salient, and what
+            # that would have grown into is left to the next.
+            if not judged[label] and foreground is not None:
+                peak = extent = foreground
+            elif not judged[label] and (~judged & (present.sum(0) > len(present) / 2)).sum() > 1 < has.sum() / 20:
+                extent, last, foreground = peak, 0, directions[-1]
+            claimed = maps[last] > self.claim_thr
+            free[rows[has]] &= ~claimed
+            area = float((own.shares * claimed).sum(1).median())
+            found[label] = Direction(peak, extent, area, 1 - errors[best] if judged[label] else None)
+        return found
