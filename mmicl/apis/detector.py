@@ -9,6 +9,7 @@ import torch
 from mmdet.structures import DetDataSample
 from PIL import Image
 
+from mmicl import SCORE_THR
 from mmicl.compute import parallel_map
 from mmicl.engine.loaded import LoadedModel
 from mmicl.errors import UserError
@@ -17,6 +18,7 @@ from mmicl.io.text import class_numbers, fold
 from mmicl.models.postprocess import confident
 
 ImageLike = str | Path | np.ndarray | Image.Image
+Thresholds = float | Sequence[float]
 
 
 def _pixels(image: np.ndarray | Image.Image) -> np.ndarray:
@@ -36,11 +38,19 @@ class Detector(LoadedModel):
 
     Attributes:
         classes: The names of the labels.
+        thresholds: For each class, the score from which ``mmicl detect`` keeps a box.
     """
 
     def __init__(self, model: str | Path, *, device: str | None = None) -> None:
         super().__init__(model, "TagDetector", device)
         self.classes = list(self.meta["dataset_meta"]["classes"])
+        self.thresholds = self._for_each_class(self.meta.get("thresholds", SCORE_THR))
+
+    def _for_each_class(self, score_thr: Thresholds) -> list[float]:
+        try:
+            return np.broadcast_to(np.asarray(score_thr, float), len(self.classes)).tolist()
+        except (TypeError, ValueError):
+            raise UserError(f"Thresholds must be one score, or one for each of {len(self.classes)} classes.") from None
 
     def labels_of(self, tags: Iterable[str]) -> list[int]:
         """The numbers of some classes, spelt in any case."""
@@ -51,7 +61,7 @@ class Detector(LoadedModel):
         return [number[fold(tag)] for tag in tags]
 
     @torch.no_grad()
-    def _detect(self, image: ImageLike, score_thr: float, labels: list[int] | None) -> DetDataSample:
+    def _detect(self, image: ImageLike, score_thr: list[float], labels: list[int] | None) -> DetDataSample:
         if isinstance(image, np.ndarray | Image.Image):
             view, sample = self._prepare(Photo.whole(_pixels(image)), None)
         else:
@@ -62,22 +72,22 @@ class Detector(LoadedModel):
 
     @overload
     def __call__(
-        self, images: ImageLike, *, score_thr: float = ..., tags: Sequence[str] | None = ...
+        self, images: ImageLike, *, score_thr: Thresholds = ..., tags: Sequence[str] | None = ...
     ) -> DetDataSample: ...
 
     @overload
     def __call__(
-        self, images: Iterable[ImageLike], *, score_thr: float = ..., tags: Sequence[str] | None = ...
+        self, images: Iterable[ImageLike], *, score_thr: Thresholds = ..., tags: Sequence[str] | None = ...
     ) -> list[DetDataSample]: ...
 
     def __call__(
-        self, images: ImageLike | Iterable[ImageLike], *, score_thr: float = 0.0, tags: Sequence[str] | None = None
+        self, images: ImageLike | Iterable[ImageLike], *, score_thr: Thresholds = 0.0, tags: Sequence[str] | None = None
     ) -> DetDataSample | list[DetDataSample]:
         """Detect in one image, or in each of several.
 
         Args:
             images: Paths, PIL images, or uint8 arrays in OpenCV's BGR order.
-            score_thr: Weaker detections are dropped.
+            score_thr: Weaker detections are dropped. One score, or one for each class, such as ``thresholds``.
             tags: Classes known to be in the image. Only those are detected, and each keeps its best box.
 
         Returns:
@@ -85,6 +95,7 @@ class Detector(LoadedModel):
             ``labels``, best first.
         """
         labels = None if tags is None else self.labels_of(tags)
+        least = self._for_each_class(score_thr)
         if isinstance(images, ImageLike):
-            return self._detect(images, score_thr, labels)
-        return list(parallel_map(lambda image: self._detect(image, score_thr, labels), images))
+            return self._detect(images, least, labels)
+        return list(parallel_map(lambda image: self._detect(image, least, labels), images))

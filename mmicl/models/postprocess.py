@@ -102,9 +102,13 @@ class Postprocessor:
         return InstanceData(bboxes=boxes, scores=scores, labels=labels)
 
 
-def confident(found: InstanceData, score_thr: float, *, one_of_each: bool) -> InstanceData:
-    """The detections that reach ``score_thr`` and, with ``one_of_each``, each class's best whatever its score."""
-    keep = found.scores >= score_thr
+def confident(found: InstanceData, score_thr: float | Sequence[float], *, one_of_each: bool) -> InstanceData:
+    """The detections that reach ``score_thr``, which is one for all classes or one for each.
+
+    With ``one_of_each``, also each class's best whatever its score.
+    """
+    least = found.scores.new_tensor(score_thr)
+    keep = found.scores >= (least[found.labels] if least.ndim else least)
     if one_of_each:  # they come best first
         keep[np.unique(found.labels.cpu().numpy(), return_index=True)[1]] = True
     return found[keep]
