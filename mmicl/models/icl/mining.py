@@ -11,7 +11,7 @@ from mmicl.registry import MODELS, TASK_UTILS
 from .memory import blend_
 
 
-def _survivors(predictions: Predictions, eligible: Tensor, nms_iou: float) -> tuple[Tensor, Tensor]:
+def survivors(predictions: Predictions, eligible: Tensor, nms_iou: float) -> tuple[Tensor, Tensor]:
     """Proposal and column of the eligible predictions that NMS within each column keeps, best first."""
     rows, columns = eligible.nonzero(as_tuple=True)
     keep = batched_nms(predictions.boxes[rows, columns], predictions.scores[rows, columns], columns, nms_iou)
@@ -30,7 +30,7 @@ def mine_representations(
         score_thr: T1.
         nms_iou: NMS threshold.
     """
-    rows, columns = _survivors(predictions, predictions.scores > score_thr, nms_iou)
+    rows, columns = survivors(predictions, predictions.scores > score_thr, nms_iou)
     return Representations(features[rows], classes[columns], predictions.scores[rows, columns])
 
 
@@ -75,7 +75,7 @@ class MemoryAwareMiner:
         if similarity is not None:
             scores = scores + self.memory_weight * memory_confidence(similarity)[:, tags]
         eligible = (scores > self.score_thr).scatter_(0, scores.argmax(0, keepdim=True), True)
-        rows, columns = _survivors(Predictions(boxes, scores), eligible, self.nms_iou)
+        rows, columns = survivors(Predictions(boxes, scores), eligible, self.nms_iou)
         return MinedBoxes(boxes[rows, columns], tags[columns], scores[rows, columns])
 
 
