@@ -14,12 +14,14 @@ from .heads.roi_head import RefinementRoIHead
 from .icl.losses import InstanceContrastiveLoss
 from .icl.memory import MemoryBank
 from .icl.mining import MemoryAwareMiner, SeedWeigher, TopBoxMiner
+from .icl.peers import ClusterCentreMiner, TopShareMiner
 from .icl.sampling import IoUSampler, MemoryAwareSampler
 from .postprocess import GreedyNMS, MatrixNMS, SoftNMS
 from .seeded import SeedProposalSampler
 from .tta import ProposalAveragingTTA
 
 __all__ = [
+    "ClusterCentreMiner",
     "DenseProposer",
     "GreedyNMS",
     "InstanceContrastiveLoss",
@@ -39,5 +41,6 @@ __all__ = [
     "SoftNMS",
     "TagDetector",
     "TopBoxMiner",
+    "TopShareMiner",
     "WSDDNHead",
 ]
