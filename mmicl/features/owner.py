@@ -1,17 +1,20 @@
 """What the detector and BriVL share: a backbone whose maps, if it is frozen, may come from the store."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from math import log2
 from typing import Any
 
+import torch
 from mmdet.structures import DetDataSample
 from mmengine.model import BaseModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmicl.compute import fast_autocast
 from mmicl.errors import UserError
 from mmicl.registry import MODELS, TASK_UTILS
 
-from .backbones import ViT
+from .backbones import DilatedVGG16, ViT
 from .maps import Features
 from .views import View
 
@@ -21,6 +24,34 @@ NO_PROPOSALS = (
     "The model has no proposals. Give it a `grouping`, or put mmicl.ComputeProposals or mmicl.LoadMCGProposals into "
     "the pipeline."
 )
+PROBE_SIDE = 224  # strides of 14, 16 and 32 all divide it
+
+
+@torch.no_grad()
+def _probe(module: nn.Module, inputs: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:
+    """A backbone's or a neck's maps, without moving its running statistics."""
+    training = module.training
+    module.eval()
+    maps = module(inputs)
+    module.train(training)
+    if not isinstance(maps, list | tuple) or not all(isinstance(each, Tensor) and each.ndim == 4 for each in maps):
+        raise UserError(f"{type(module).__name__} must return a tuple of (B, D, H, W) maps, as mmdet's parts do.")
+    return maps
+
+
+def _layout_of(maps: Sequence[Tensor], extractor: dict) -> dict:
+    first = maps[0].shape[3]
+    # A coarse map's side is rounded up, so its stride is taken to be the first's times a power of two.
+    strides = [round(PROBE_SIDE / first) * 2 ** round(log2(first / each.shape[3])) for each in maps]
+    widths = [each.shape[1] for each in maps[: len(extractor.get("featmap_strides", maps))]]
+    if len(set(widths)) > 1:
+        raise UserError(
+            f"The maps have {widths} channels, and RoI pooling needs one width. Choose one map with the backbone's "
+            "`out_indices`, or add a `neck` such as mmdet.FPN."
+        )
+    if extractor.get("out_channels", widths[0]) != widths[0]:
+        raise UserError(f"The maps have {widths[0]} channels. Remove the extractor's `out_channels`, which differs.")
+    return dict(out_channels=widths[0], featmap_strides=strides)
 
 
 class BackboneOwner(BaseModel):
@@ -62,10 +93,21 @@ class BackboneOwner(BaseModel):
     def _precision(self) -> AbstractContextManager:
         return fast_autocast(self.data_preprocessor.device) if self.half_precision else nullcontext()
 
-    def _layout(self) -> dict:
-        """The arguments of an RoI extractor that follow from the backbone. mmdet's backbones do not state them."""
-        vit = isinstance(self.backbone, ViT)
-        return dict(out_channels=self.backbone.width, featmap_strides=[self.backbone.stride]) if vit else {}
+    def _build_neck(self, neck: dict | None, extractor: dict) -> tuple[Any, dict]:
+        """The neck, if there is a config, and the arguments of an RoI extractor that follow from the maps.
+
+        mmdet's parts do not state their widths and strides, so they are shown a blank image.
+        """
+        if isinstance(self.backbone, ViT | DilatedVGG16):
+            maps: Sequence[Tensor] = [torch.zeros(1, self.backbone.width, *[PROBE_SIDE // self.backbone.stride] * 2)]
+        else:
+            maps = _probe(self.backbone, torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+        if not neck:
+            return None, _layout_of(maps, extractor)
+        widths = [each.shape[1] for each in maps]
+        stock = getattr(MODELS.get(neck["type"]), "__module__", "").startswith("mmdet.")  # those take every map
+        built = MODELS.build(neck, default_args=dict(in_channels=widths if stock else widths[0]))
+        return built, _layout_of(_probe(built, maps), extractor)
 
     def encode(self, image: Tensor, *, aids: bool) -> dict[str, Tensor]:
         """Run the backbone. ``aids`` is as for :meth:`ViT.named_maps`."""

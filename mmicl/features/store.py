@@ -13,11 +13,9 @@ from mmicl.io.images import Photo
 from mmicl.tensor_cache import weights_digest
 
 from .maps import AIDS, Features
-from .owner import BackboneOwner
+from .owner import PROBE_SIDE, BackboneOwner
 from .photo_cache import PhotoCache
 from .views import View
-
-PROBE_SIDE = 224  # strides of 14, 16 and 32 all divide it
 
 
 class FeatureStore:

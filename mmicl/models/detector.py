@@ -49,10 +49,8 @@ class TagDetector(BackboneOwner, BaseDetector):
     ) -> None:
         retired = [name for name in RETIRED_PARTS if name in kwargs]
         super().__init__(**{name: value for name, value in kwargs.items() if name not in retired})
-        self.retired, self.num_classes, layout = retired, num_classes, self._layout()
-        self.neck = neck and MODELS.build(neck, default_args=layout and dict(in_channels=layout["out_channels"]))
-        if neck and layout:
-            layout["out_channels"] = neck["out_channels"]
+        self.retired, self.num_classes = retired, num_classes
+        self.neck, layout = self._build_neck(neck, roi_head.get("extractor", {}))
         self.proposer: Any = proposer and MODELS.build(proposer, default_args=dict(layout=layout))
         self.proposal_sampler: Any = proposal_sampler and TASK_UTILS.build(proposal_sampler)
         self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes, layout=layout))

@@ -56,7 +56,7 @@ class BriVL(BackboneOwner):
         **kwargs: Any,
     ) -> None:
         super().__init__(half_precision=half_precision, **kwargs)
-        self.extractor = MODELS.build(extractor, default_args=self._layout())
+        self.extractor = MODELS.build(extractor, default_args=self._build_neck(None, extractor)[1])
         self.proposals = regions.get("proposals")
         self.grid = None if self.proposals else grid_boxes(regions["grid"])
         self.text_encoder = MODELS.build(text_encoder)

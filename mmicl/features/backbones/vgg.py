@@ -20,6 +20,8 @@ class DilatedVGG16(BaseModule):
         frozen_stages: How many of the five stages are not trained.
     """
 
+    width, stride = STAGES[-1][0], 8
+
     def __init__(self, *, weights: str | None, frozen_stages: int = 2) -> None:
         super().__init__()
         self.weights = weights
