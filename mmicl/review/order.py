@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 from .run import Run
 
 HEAD_START = 2  # a doubtful class gets so many boxed photos before any other gets one
-ENOUGH_BOXES = 8  # more of one class in one photo are more work than they are worth
-JITTER = 0.25  # keeps near copies, such as a video's frames, from all coming first
+ENOUGH_BOXES = 6  # more of one class in one photo add nothing
+CROWD = 12  # a photo with more boxes is long work, and counts for less
+CANDIDATES = 20  # a turn takes the best of so many random photos: the best of all would be copies, or a burst's frames
 
 
 class TeachingOrder:
@@ -24,11 +25,11 @@ class TeachingOrder:
         self._head_start = HEAD_START * np.array([bool(run.verdicts[name]["doubtful"]) for name in run.classes])
         number, cells = {name: label for label, name in enumerate(run.classes)}, []
         for i, photo in enumerate(run.photos):
+            ease = CROWD / max(len(photo.found), CROWD)
             for tag in photo.tags:
                 doubts = [2 - (box.score or 0) for box in photo.found if box.tag == tag][:ENOUGH_BOXES]
-                cells.append((i, number[tag], (sum(doubts) or 1) ** 0.5))
+                cells.append((i, number[tag], (ease * (sum(doubts) or 1)) ** 0.5))
         photos, labels, worth = np.reshape(cells, (-1, 3)).T
-        worth = worth * np.random.default_rng(0).uniform(1 - JITTER, 1, len(run.photos))[photos.astype(int)]
         self._worth = csr_array((worth, (photos.astype(int), labels.astype(int))), (len(run.photos), len(number)))
         self._by_class = self._worth.tocsc()
 
@@ -43,13 +44,15 @@ class TeachingOrder:
         free[list(boxed)] = False
         level = np.array([counts[name] for name in self.classes]) - self._head_start
         waiting = [label for label, name in enumerate(self.classes) if only in (None, name)]
+        random = np.random.default_rng(0)
         while waiting:
             label = waiting[level[waiting].argmin()]
             photos = self._by_class.indices[slice(*self._by_class.indptr[label : label + 2])]
             if not len(photos := photos[free[photos]]):
                 waiting.remove(label)
                 continue
-            best = int(photos[(self._worth @ (1 / (1 + HEAD_START + level)))[photos].argmax()])
+            photos = np.sort(random.choice(photos, min(CANDIDATES, len(photos)), replace=False))
+            best = int(photos[(self._worth[photos] @ (1 / (1 + HEAD_START + level))).argmax()])
             free[best] = False
             level[self._worth.indices[slice(*self._worth.indptr[best : best + 2])]] += 1
             yield best, self.classes[label]

@@ -114,8 +114,8 @@ def create_app(review: Review) -> Flask:
 
     @api("POST", "edit")
     def edit() -> dict:
-        review.save(*_sent(name=str, edit=(dict, type(None)), base=(dict, type(None))))
-        return review.summary()
+        saved = review.save(*_sent(name=str, edit=(dict, type(None)), base=(dict, type(None))))
+        return review.summary() | dict(saved=saved)
 
     @api("POST", "answer")
     def answer() -> dict:

@@ -1,5 +1,6 @@
 """What the page asks and tells, apart from HTTP. Answers are ready for JSON."""
 
+import json
 import random
 import threading
 from collections import Counter
@@ -106,17 +107,16 @@ class Review:
         shown = {key: getattr(photo, key) for key in ("name", "width", "height", "tags", "found")}
         return shown | dict(given=asdict(Edit(photo.drawn, photo.done)), edit=self._edit(photo))
 
-    def save(self, name: str, content: dict | None, base: dict | None) -> None:
-        """Put an edit in the place of ``base``, the one that the page last saw. None is no edit."""
+    def save(self, name: str, content: dict | None, base: dict | None) -> dict | None:
+        """Put an edit in the place of ``base``, which the page last got, and give it as stored. None is no edit."""
         if name not in self.run.number:
             raise UserError(f"The run has no photo {name}.")
         photo, classes = self.run.photos[self.run.number[name]], self._classes()
-        edit, before, stored = (
-            None if each is None else Edit.of_json(each, photo, classes) for each in (content, base, self._edit(photo))
-        )
-        if stored not in (before, edit):
+        edit = None if content is None else Edit.of_json(content, photo, classes)
+        if edit != self.corrections.edits().get(name) and base != json.loads(json.dumps(self._edit(photo))):
             raise StaleError(f"{name} was changed in another window.")
         self.corrections.save(photo, edit, classes)
+        return self._edit(photo)
 
     def answer(self, stamp: str, place: int, right: bool | None) -> None:
         if stamp != self.run.stamp:

@@ -157,7 +157,7 @@ def test_the_doubtful_class_comes_first_and_then_the_classes_take_turns(run):
     assert [item["tag"] for item in items[:4]] == [ODD, ODD, ODD, "cat"]
     assert [item["photo"] for item in items[3:]][::6] == [3, 9]  # two classes at once; and last, no tag
     assert sorted(item["photo"] for item in items) == list(range(10))
-    assert queue(client, "teach", only="dog")[0] in (3, 4) and queue(client, "teach", only="dog")[2] == 5
+    assert queue(client, "teach", only="dog") == [3, 4, 5]
     for name in ("6.png", "7.png", "8.png"):
         save(client, name, edit(boxes=[[ODD, *CAT[1:]]], done=True))
     assert queue(client, "teach") == [item["photo"] for item in items[3:]]

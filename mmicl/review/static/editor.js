@@ -163,7 +163,7 @@ export class Editor {
     const { view, host, focus } = this, drag = this.#drag, grip = drag ? drag.sides : this.#grip();
     const pans = this.panning || this.locked || drag?.pans;
     this.canvas.style.cursor = pans ? "grab" : !grip ? "crosshair" : CURSORS[grip] ? `${CURSORS[grip]}-resize` : "move";
-    if (focus) spotlight(pen, onScreen(view, focus[1]));
+    if (focus && this.locked) spotlight(pen, onScreen(view, focus[1]));
     if (this.#pointer && !pans && !grip) {
       pen.fillStyle = `${host.colourOf(host.tag)}70`; // guides, to line a corner up with the object's far edges
       pen.fillRect(this.#pointer[0], 0, 1, this.canvas.clientHeight);

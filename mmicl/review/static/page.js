@@ -34,7 +34,8 @@ const saver = new Saver((state, error) => {
 let queues, undos, redos, visit, warnedOf;
 
 function render() {
-  editor.setBoxes(page.photo && !page.item.box ? edits.boxesOf(page.photo) : []);
+  const { photo, item } = page, aside = (box) => item.dispute && edits.isModels(box) && box[0] !== item.dispute.class;
+  editor.setBoxes(photo && !item.box ? edits.boxesOf(photo).filter((box) => !aside(box)) : []);
   showPanels(page);
 }
 
@@ -106,8 +107,9 @@ function saveEdit(photo, edit) {
   photo.edit = edit;
   saver.add(photo, async () => {
     try {
-      summarise(await api("edit", { name: photo.name, edit, base: photo.saved }));
-      photo.saved = edit;
+      const { saved, ...summary } = await api("edit", { name: photo.name, edit, base: photo.saved });
+      photo.saved = saved;
+      summarise(summary);
     } catch (error) {
       if (!error.stale) throw error;
       const mine = photo.edit, theirs = (await api(`photos/${page.stamp}/${photo.index}`)).edit;

@@ -14,7 +14,7 @@ const ENDS = {
   spot: ["Nothing to check", "The model has no boxes on photos that you have not boxed."],
 };
 
-const spotRange = ({ interval }) => `Of all its boxes on these photos, ${interval.map(percent).join(" to ")} are right, with 95% confidence.`;
+const spotRange = ({ interval }) => `With 95% confidence, ${interval.map(percent).join(" to ")} of all the model’s boxes for your photos’ tags are right.`;
 
 export function showHeader({ summary, queue }) {
   const { checked, total } = summary.spot_check;
@@ -25,7 +25,7 @@ export function showHeader({ summary, queue }) {
   for (const tab of document.querySelectorAll("nav button")) tab.ariaCurrent = tab.dataset.queue === queue.kind;
 }
 
-/** The question, a hint, and each button's words and key. The last is the usual answer. */
+/** The question, a hint, and each button's words and key. */
 function task({ item, photo }) {
   const yesNo = [["No", "N"], ["Yes", "Y"]];
   if (item.box) return [`Is this a good box of “${item.box[0]}”?`, "Yes if it holds one whole object of that class, and not much else.", yesNo];
