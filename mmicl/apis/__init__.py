@@ -3,6 +3,8 @@
 from mmicl.retrieval.retriever import Retriever
 
 from .detector import Detector
+from .evaluate import evaluate
+from .export import export
 from .fit import fit
 
-__all__ = ["Detector", "Retriever", "fit"]
+__all__ = ["Detector", "Retriever", "evaluate", "export", "fit"]

@@ -36,12 +36,17 @@ class LoadedModel:
         self.model.load_state_dict(checkpoint["state_dict"])
         self.model.to(device or select_device()).eval()
 
+    @property
+    def resize(self) -> ResizeView | None:
+        """The resizing, if the pipeline does nothing else to an image."""
+        match self._pipeline.transforms:
+            case [ResizeView() as resize, PackTaggedInputs()]:
+                return resize
+        return None
+
     def _read(self, path: str | Path) -> Photo:
         """A file's photo, in no more detail than the model will see."""
-        match self._pipeline.transforms:
-            case [ResizeView(min_side=min_side), PackTaggedInputs()]:
-                return read_photo(path, min_side)
-        return read_photo(path)
+        return read_photo(path, self.resize and self.resize.min_side)
 
     def _prepare(self, photo: Photo, path: str | Path | None) -> tuple[Tensor, DetDataSample]:
         """The model's input."""

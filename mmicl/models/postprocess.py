@@ -77,12 +77,16 @@ class Postprocessor:
         """The scores, with 0 for an empty box."""
         return predictions.scores * (predictions.boxes[..., 2:] > predictions.boxes[..., :2]).all(2)
 
-    def ranked(self, predictions: Predictions) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes, scores and labels, best first. How many does not depend on the values: some may score 0."""
+    def candidates(self, predictions: Predictions) -> tuple[Tensor, Tensor, Tensor]:
+        """The boxes, scores and labels that go into NMS."""
         scores, num_classes = self._usable(predictions).flatten(), predictions.scores.shape[1]
         scores, pairs = (scores * (scores > self.score_thr)).topk(min(self.nms_pre, len(scores)))
         rows, labels = pairs // num_classes, pairs % num_classes
-        boxes = predictions.boxes[rows, labels]
+        return predictions.boxes[rows, labels], scores, labels
+
+    def ranked(self, predictions: Predictions) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes, scores and labels, best first. How many does not depend on the values: some may score 0."""
+        boxes, scores, labels = self.candidates(predictions)
         scores, keep = self.nms(boxes, scores, labels).topk(min(self.max_per_img, len(scores)))
         return boxes[keep], scores, labels[keep]
 

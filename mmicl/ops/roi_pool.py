@@ -98,8 +98,12 @@ def average_roi_pool(
     index, weight = _bilinear_taps(x[:, None, :], y[:, :, None], height + 1, width + 1)
     index = index + (rois[:, 0].long() * (height + 1) * (width + 1))[:, None, None, None]
     weight = weight / bin_size.prod(1).clamp(min=1e-3)[:, None, None, None]
-    sums = F.embedding_bag(
-        index.view(-1, 4), integral.view(-1, depth), mode="sum", per_sample_weights=weight.view(-1, 4)
-    )
-    pooled = sums.view(len(rois), bins_y + 1, bins_x + 1, depth).diff(dim=1).diff(dim=2)
+    index, weight, table = index.view(-1, 4), weight.view(-1, 4), integral.view(-1, depth)
+    if torch.jit.is_tracing():  # in ONNX, an embedding bag is a loop over the bags
+        sums = weight[:, None] @ table[index]
+    else:
+        sums = F.embedding_bag(index, table, mode="sum", per_sample_weights=weight)
+    sums = sums.view(rois.shape[0], bins_y + 1, bins_x + 1, depth)
+    strips = sums[:, 1:] - sums[:, :-1]
+    pooled = strips[:, :, 1:] - strips[:, :, :-1]
     return pooled.permute(0, 3, 1, 2).to(features.dtype)

@@ -6,6 +6,27 @@ from torch import Tensor
 from .boxes import areas
 
 
+def overlap_table(boxes: Tensor, labels: Tensor) -> Tensor:
+    """(7, R). With the far corner negated, one maximum gives an intersection. Labels overlap as boxes of side 1 do."""
+    near = torch.cat([boxes[:, :2], labels[:, None].to(boxes.dtype)], 1)
+    return (
+        torch.cat([near, -boxes[:, 2:], -1 - near[:, 2:], areas(boxes)[:, None].clamp(min=1e-12)], 1).t().contiguous()
+    )
+
+
+def take_best(
+    left: Tensor, table: Tensor, *, method: str, sigma: float, iou_threshold: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """One step: the (R,) scores that are left after it, and the (1,) row and score of the box that it took."""
+    score, best = left.max(0, keepdim=True)
+    own = table.index_select(1, best)
+    inner = torch.maximum(table[:6], own[:6])
+    overlap = (inner[:3] + inner[3:]).clamp_(max=0).prod(0).neg_()
+    iou = overlap / (table[6] + own[6]).sub_(overlap)
+    decay = iou.square_().div_(-sigma).exp_() if method == "gaussian" else 1 - iou * (iou >= iou_threshold)
+    return (left * decay).scatter_(0, best, 0), best, score
+
+
 @torch.no_grad()
 def soft_nms(
     boxes: Tensor, scores: Tensor, labels: Tensor, limit: int, *, method: str, sigma: float, iou_threshold: float
@@ -19,17 +40,8 @@ def soft_nms(
     """
     if method not in ("gaussian", "linear"):
         raise ValueError(f"method must be 'gaussian' or 'linear', not {method!r}")
-    # With the far corner negated, one maximum gives an intersection. Labels overlap as boxes of side 1 do.
-    near = torch.cat([boxes[:, :2], labels[:, None]], 1)
-    table = torch.cat([near, -boxes[:, 2:], -1 - near[:, 2:], areas(boxes)[:, None].clamp(min=1e-12)], 1).T.contiguous()
-    corners, sizes, left, taken = table[:6], table[6], scores.clone(), []
+    table, left, taken = overlap_table(boxes, labels), scores, []
     for _ in range(min(limit, len(scores))):
-        score, best = left.max(0, keepdim=True)
-        own = table.index_select(1, best)
-        inner = torch.maximum(corners, own[:6])
-        overlap = inner[:3].add_(inner[3:]).clamp_(max=0).prod(0).neg_()
-        iou = overlap.div_((sizes + own[6]).sub_(overlap))
-        left.mul_(iou.square_().div_(-sigma).exp_() if method == "gaussian" else 1 - iou * (iou >= iou_threshold))
-        left.index_fill_(0, best, 0)
+        left, best, score = take_best(left, table, method=method, sigma=sigma, iou_threshold=iou_threshold)
         taken.append((best, score))
     return torch.zeros_like(scores).index_add_(0, *map(torch.cat, zip(*taken))) if taken else scores
