@@ -1,6 +1,7 @@
 """Run a trained model on images."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import overload
 
@@ -13,7 +14,9 @@ from mmicl import SCORE_THR
 from mmicl.compute import parallel_map
 from mmicl.engine.loaded import LoadedModel
 from mmicl.errors import UserError
+from mmicl.io.clips import read_frames
 from mmicl.io.images import Photo, to_bgr
+from mmicl.io.photos import is_clip_name, list_photos
 from mmicl.io.text import class_numbers, fold
 from mmicl.models.postprocess import confident
 
@@ -27,6 +30,20 @@ def _pixels(image: np.ndarray | Image.Image) -> np.ndarray:
     if image.dtype != np.uint8 or not image.size or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
         raise UserError(f"An image array must be uint8, (H, W, 3) BGR or (H, W) grey, not {image.dtype} {image.shape}.")
     return np.ascontiguousarray(image) if image.ndim == 3 else np.dstack([image] * 3)
+
+
+def _unfolded(sources: Iterable[ImageLike], every: float) -> Iterator[tuple[ImageLike, dict]]:
+    """Each image in some images, clips and folders, with what its sample should say of a frame."""
+    for source in sources:
+        if not isinstance(source, str | Path):
+            yield source, {}
+        elif Path(source).is_dir():
+            yield from _unfolded(list_photos(Path(source), clips=True).photos, every)
+        elif is_clip_name(str(source)):
+            for time, pixels in read_frames(Path(source), every):
+                yield pixels, dict(img_path=str(source), time=time)
+        else:
+            yield source, {}
 
 
 class Detector(LoadedModel):
@@ -99,3 +116,27 @@ class Detector(LoadedModel):
         if isinstance(images, ImageLike):
             return self._detect(images, least, labels)
         return list(parallel_map(lambda image: self._detect(image, least, labels), images))
+
+    def stream(
+        self,
+        sources: ImageLike | Iterable[ImageLike],
+        *,
+        every: float = 1.0,
+        score_thr: Thresholds = 0.0,
+        tags: Sequence[str] | None = None,
+    ) -> Iterator[DetDataSample]:
+        """Detect lazily: each image is read and looked at when its sample is asked for.
+
+        Args:
+            sources: Images as for a call, folders and clips, or one of these. The iterable may be endless.
+            every: Seconds between the frames of a clip that are looked at. Their samples have a ``time``.
+            score_thr: As for a call.
+            tags: Likewise.
+        """
+        if not 0 <= every < math.inf:
+            raise UserError(f"`every` must be a number of seconds, or 0 for all frames, not {every}.")
+        # No threads work ahead: a camera's next frame may be long in coming, or may overwrite the last one's array.
+        for image, place in _unfolded([sources] if isinstance(sources, ImageLike) else sources, every):
+            sample = self(image, score_thr=score_thr, tags=tags)
+            sample.set_metainfo(place)
+            yield sample

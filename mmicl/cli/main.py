@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from mmicl import SCORE_THR, __version__
+from mmicl import __version__
 from mmicl.cli.cache import show_cache
 from mmicl.errors import UserError
 from mmicl.stack import import_stack, install_stack
@@ -58,12 +58,18 @@ def _eval(args: argparse.Namespace) -> None:
 
 
 def _detect(args: argparse.Namespace) -> None:
-    from mmicl.cli.detect import detect_photos
+    from mmicl.cli.detect import detect_files
+    from mmicl.cli.detect_outputs import Targets
 
-    if args.format != "coco" and not args.out:
-        raise UserError(f"--format {args.format} needs --out, the folder to write to.")
-    options = {name: getattr(args, name) for name in ("out", "draw", "score_thr", "tags", "overwrite")}
-    detect_photos(args.model, args.photos, out_format=args.format, **options)
+    options = {name: getattr(args, name) for name in ("score_thr", "tags", "every", "overwrite")}
+    detect_files(args.model, args.photos, Targets(args.out, args.format, args.counts, args.draw, args.crops), **options)
+
+
+def _export(args: argparse.Namespace) -> None:
+    from mmicl.apis import export
+
+    export(args.model, args.out, int8=args.int8, overwrite=args.overwrite)
+    print(f"Checked on a photo, and written to {args.out} ({args.out.stat().st_size / 1e6:.0f} MB)")
 
 
 def _propose(args: argparse.Namespace) -> None:
@@ -82,6 +88,12 @@ def _search(args: argparse.Namespace) -> None:
 def _share(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError("must be between 0 and 1")
+    return float(text)
+
+
+def _seconds(text: str) -> float:
+    if not 0 <= float(text) <= 10**6:
+        raise argparse.ArgumentTypeError("must be a number of seconds, or 0")
     return float(text)
 
 
@@ -133,17 +145,25 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, help="a JSON file for the scores (default: only print them)")
     add("--overwrite", action="store_true", help="replace the file if it exists")
 
-    add = command("detect", _detect, "find objects in photos")
+    add = command("detect", _detect, "find objects in photos and video clips")
     add("model", help="a checkpoint, or a name in the model zoo such as mmicl_dinov2-s_voc07")
     add("photos", type=Path, nargs="+", help="files or folders")
-    add("--out", type=Path, help="a COCO JSON file, or a folder for --format voc or yolo (default: print the boxes)")
-    add("--format", choices=("coco", "voc", "yolo"), default="coco", help="of --out (default: coco)")
-    add("--draw", type=Path, help="a folder for pictures with the boxes drawn in")
-    add(
-        "--score-thr", type=_share, default=SCORE_THR, help=f"the lowest score kept; 0 keeps all (default: {SCORE_THR})"
-    )
+    add("--out", type=Path, help="for the boxes: a .csv, .xlsx or .json file, or a folder (default: print them)")
+    formats = ("coco", "label-studio", "voc", "yolo", "yolo-dataset")
+    add("--format", choices=formats, help="of --out; the last three are folders (default: coco, or a table)")
+    add("--counts", type=Path, help="a .csv or .xlsx file with a row for each photo or clip, and each class's count")
+    add("--draw", type=Path, help="a folder for pictures and clips with the boxes drawn in")
+    add("--crops", type=Path, help="a folder for a picture of each box, sorted by class")
+    add("--every", type=_seconds, default=1.0, help="seconds between the frames looked at; 0 takes all (default: 1)")
+    add("--score-thr", type=_share, help="the lowest score kept; 0 keeps all (default: the model's own for each class)")
     add("--tags", type=Path, help=f"box only each photo's own tags, from {TAGS_HELP}")
     add("--overwrite", action="store_true", help="replace files that exist")
+
+    add = command("export", _export, "write a detector as one ONNX file, which runs without torch")
+    add("model", help="a checkpoint, or a name in the model zoo")
+    add("--out", type=Path, default=Path("model.onnx"), help="the file to write (default: model.onnx)")
+    add("--int8", action="store_true", help="an 8-bit backbone: smaller, faster on a CPU, and a little less exact")
+    add("--overwrite", action="store_true", help="replace the file if it exists")
 
     add = command("propose", _propose, "find boxes that may hold an object of any kind")
     add("photos", type=Path, nargs="+", help="files or folders")
@@ -189,6 +209,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("\nInterrupted." + " The same command carries on." * (args.run is _fit), file=sys.stderr)
+        resumes = args.run is _fit or (args.run is _detect and any((args.out, args.counts, args.draw, args.crops)))
+        print("\nInterrupted." + " The same command carries on." * resumes, file=sys.stderr)
         return 130
     return 0

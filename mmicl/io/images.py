@@ -23,6 +23,7 @@ UPRIGHT = dict(zip("2345678", map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2))))
 OUTLIERS = 0.02  # per cent of a deep image's pixels, at either end, that may be dead or hot
 END_MARKER = b"\xff\xd9"
 MAX_NAMED = 200
+SIGNATURE = b"Drawn by mmicl"  # the comment in every drawing and crop
 PathLike = TypeVar("PathLike", str, Path)
 
 pillow_heif.register_heif_opener()
@@ -142,6 +143,20 @@ def stated_shape(path: str | Path) -> tuple[int, int]:
     """The upright height and width that an image's header gives."""
     with naming_image(path), _opened(path) as image:
         return _upright_shape(image)
+
+
+def is_plain(path: Path) -> bool:
+    """Whether any reader shows the picture as :func:`read_photo` does."""
+    with naming_image(path), _opened(path) as image:
+        usual = image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L") and ";16" not in str(image.tile)
+        return usual and not image.has_transparency_data and _turn(image) is None
+
+
+def signed_jpeg(pixels: np.ndarray, quality: int) -> bytes:
+    """BGR pixels as a JPEG whose comment is ``SIGNATURE``."""
+    content = io.BytesIO()
+    Image.fromarray(pixels[:, :, ::-1]).save(content, "JPEG", quality=quality, comment=SIGNATURE)
+    return content.getvalue()
 
 
 def jpeg_comment(path: Path) -> bytes | None:

@@ -1,7 +1,7 @@
 """The one rule for what a command writes: all is checked before the work starts, and nothing is replaced unasked."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from mmicl.errors import UserError
@@ -18,8 +18,10 @@ def check_suffix(out: Path, *suffixes: str) -> None:
         raise UserError(f"{out} must be the name of a {' or '.join(suffixes)} file.")
 
 
-def claim_outputs(files: Iterable[Path], *, inputs: Iterable[Path | None], overwrite: bool) -> None:
-    """Refuse unless all can be written. No input is ever replaced, and no other file without ``overwrite``."""
+def claim_outputs(
+    files: Iterable[Path], *, inputs: Iterable[Path | None], overwrite: bool, own: Container[Path] = ()
+) -> None:
+    """Refuse unless all can be written. No input is ever replaced, and without ``overwrite`` only the run's ``own``."""
     names: dict[str, Path] = {}
     for file in files:
         if (name := str(file.absolute()).casefold()) in names:
@@ -38,5 +40,5 @@ def claim_outputs(files: Iterable[Path], *, inputs: Iterable[Path | None], overw
             raise UserError(
                 f"Writing {file} would replace the photos themselves, or another input. Choose another place."
             )
-    if existing and not overwrite:
-        raise UserError(f"{existing[0]} exists already. Choose another place, or add --overwrite.")
+    if not overwrite and (foreign := [file for file in existing if file not in own]):
+        raise UserError(f"{foreign[0]} exists already. Choose another place, or add --overwrite.")

@@ -18,6 +18,10 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
     *(".heic", ".heif", ".hif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm"),
 )
+CLIP_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".asf"),
+    *(".flv", ".ogv"),
+)
 # Pictures that are not read, but counted: cameras' raw files, and those of editors and instruments.
 OTHER_PICTURES = re.compile(
     r"\.(dng|cr[23w]|nef|nrw|arw|sr[2fw]|raf|orf|rw2|pef|x3f|3fr|raw|gpr|psd|xcf|svg|eps|ico|tga|pcx|exr|hdr|pfm"
@@ -38,11 +42,15 @@ def is_photo_name(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def list_photos(root: Path) -> Listing:
-    """The pictures at any depth, in order. Hidden files and folders are left out."""
+def is_clip_name(name: str) -> bool:
+    return name.lower().endswith(CLIP_SUFFIXES)
+
+
+def list_photos(root: Path, *, clips: bool = False) -> Listing:
+    """The pictures at any depth, and perhaps the ``clips``, in order. Hidden files and folders are left out."""
     if not root.is_dir():
         raise UserError(f"There is no folder {root}. Correct the path.")
-    photos, others, seen = [], [], set()
+    photos, others, seen, suffixes = [], [], set(), SUFFIXES + CLIP_SUFFIXES * clips
     for folder, folders, files in os.walk(root, followlinks=True):
         here = Path(folder)
         seen.add(here.resolve())
@@ -51,7 +59,7 @@ def list_photos(root: Path) -> Listing:
             for name in folders
             if not name.startswith((".", "__MACOSX", "@eaDir")) and (here / name).resolve() not in seen
         )
-        photos += [here / name for name in files if is_photo_name(name) and not name.startswith(".")]
+        photos += [here / name for name in files if name.lower().endswith(suffixes) and not name.startswith(".")]
         others += [here / name for name in files if OTHER_PICTURES.search(name) and not name.startswith(".")]
     return Listing(sorted(photos), sorted(others))
 

@@ -13,6 +13,7 @@ import openpyxl
 
 from mmicl.errors import UserError
 from mmicl.io.photos import PhotoFolder, is_photo_name
+from mmicl.io.spreadsheets import unescaped
 from mmicl.io.text import fold, read_bytes, read_text, tidy, words
 
 IMAGE_HEADER = re.compile(r"(image|img|photo|picture|file)s?[ _-]?(file|name|path|id)?|name|path|id")
@@ -77,7 +78,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     for raw in reader:
-        cells = ["\n".join(map(tidy, cell.splitlines())).strip() for cell in raw]
+        cells = ["\n".join(map(tidy, unescaped(cell).splitlines())).strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
         if cells:

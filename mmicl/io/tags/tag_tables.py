@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmicl.errors import UserError
-from mmicl.io.photos import PhotoFolder, is_photo_name
+from mmicl.io.photos import PhotoFolder, is_clip_name, is_photo_name
 from mmicl.io.text import fold
 
 from .entries import Entry
@@ -21,7 +21,7 @@ TAGS = re.compile(
 )
 TAG_NUMBERS = re.compile(r"(tag|label|class|category|species) ?(id|index|idx|number)")
 PRESENCE = re.compile(r"conf(idence)?|score|prob(ability)?|(is )?present|presence|value|count|n|number|quantity|qty")
-COUNT_OF = re.compile(r"(?:n|num|number|count)[ _](?:of )?(.+)|(.+)[ _]counts?", re.IGNORECASE)
+COUNT_OF = re.compile(r"(.+)[ _]counts?|(?:n|num|number|count)[ _](?:of )?(.+)", re.IGNORECASE)
 # Columns that say nothing about what a photo shows. Only the second kind may also be a class, if it holds flags.
 BOOKKEEPING = re.compile(
     r"(.+ )?(id|idx|index)|unnamed 0|row|#|annotator|split|fold|(b?box )?([xy] ?(min|max|center|[012])?|[wh])"
@@ -202,6 +202,11 @@ def _entries(table: Table, photos: PhotoFolder) -> tuple[list[Entry], list[Colum
         # A column with no heading before the photos' is a row number.
         if i not in (table.image, table.folder) and (i > table.image or header.cell(i) or not table.header)
     ]
+    # `mmicl detect --counts` has these beside each count. Its classes are a model's, whatever they are called.
+    counted = [column.heading.removesuffix(" count") for column in columns if column.heading.endswith(" count")]
+    scores = {f"{name} {what}" for name in counted for what in ("score", "threshold")}
+    detected = any(column.heading in scores for column in columns)
+    columns = [column for column in columns if column.heading not in scores]
     tagged = [column for column in columns if TAGS.fullmatch(column.plain)]
     tagged = tagged or [column for column in columns if TAG_NUMBERS.fullmatch(column.plain)]
     others = [column for column in columns if column not in tagged and not BOOKKEEPING.fullmatch(column.plain)]
@@ -231,6 +236,8 @@ def _entries(table: Table, photos: PhotoFolder) -> tuple[list[Entry], list[Colum
         else:
             entries = _tag_entries(table, used, [], photos)
 
+    for entry in entries:
+        entry.drawn = detected
     _check_places(table, [column for column in columns if column not in used])
     for entry, size in zip(entries, _stated_sizes(table, columns)):
         entry.size = size
@@ -241,7 +248,9 @@ def read_table(path: Path, photos: PhotoFolder) -> tuple[list[Entry], dict[str, 
     """A table's entries, and by reason what was passed over."""
     try:
         table = parse_table(table_text(path, MAX_MEGABYTES), photos, example="photo.jpg,cat;dog")
+        clips = [table.name(row) for row in table.body if is_clip_name(table.name(row))]
+        table = table._replace(body=[row for row in table.body if not is_clip_name(table.name(row))])
         entries, unused = _entries(table, photos)
     except ValueError as error:
         raise UserError(f"Cannot read tags from {path}: {error}.") from None
-    return entries, {"above the table": table.titles, "columns": [column.heading for column in unused]}
+    return entries, {"above the table": table.titles, "clips": clips, "columns": [column.heading for column in unused]}
