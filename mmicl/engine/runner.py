@@ -18,6 +18,8 @@ from mmicl.registry import RUNNERS
 from mmicl.zoo import find_model, zoo_files
 
 from .checkpoint import reading_checkpoint, refusing_code, safe_loading
+from .hooks import bare_model
+from .pretrained import expecting_weights
 
 
 @contextmanager
@@ -64,8 +66,10 @@ class TagRunner(Runner):
         super().setup_env(env_cfg)
 
     def _init_model_weights(self) -> None:
+        model = bare_model(self)
+        backbone = None if getattr(model, "is_init", False) else getattr(model, "backbone", None)
         try:
-            with refusing_code("The file of pretrained weights"), safe_loading():
+            with refusing_code("The file of pretrained weights"), safe_loading(), expecting_weights(backbone):
                 super()._init_model_weights()
         except OSError as error:
             raise UserError(

@@ -1,6 +1,6 @@
 """Run the stages that come before the heads, and check that the data suits the config."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mmdet.evaluation import CocoMetric, VOCMetric
 from mmengine.dataset import BaseDataset
@@ -10,10 +10,10 @@ from torch.utils.data import Dataset
 
 from mmicl.errors import UserError
 from mmicl.evaluation import CorLocMetric
-from mmicl.features import Preparation, PreparedTransform
+from mmicl.features import Preparation, PreparedTransform, ViT
 from mmicl.features.owner import BackboneOwner
-from mmicl.registry import HOOKS
-from mmicl.seeds import LoadSeeds
+from mmicl.registry import HOOKS, TASK_UTILS
+from mmicl.seeds import LoadSeeds, PasteInstances
 
 from .hooks import bare_model
 
@@ -28,6 +28,18 @@ def leaves(dataset: Dataset) -> Iterator[BaseDataset]:
             yield from leaves(each)
 
 
+def _check_backbone(model: BackboneOwner, steps: Sequence[object]) -> None:
+    """The built-in seeds and proposals read a ViT's tokens, keys and attention by name."""
+    sources = [TASK_UTILS.get(cfg["type"]) for step in steps if isinstance(step, LoadSeeds) for cfg in step.sources]
+    parts = [*sources, type(model.grouping), *(type(step) for step in steps if isinstance(step, PasteInstances))]
+    ours = [part.__name__ for part in parts if part and part.__module__.startswith("mmicl.")]
+    if ours and not isinstance(model.backbone, ViT):
+        raise UserError(
+            f"mmicl.{ours[0]} needs mmicl.ViT as the backbone, not {type(model.backbone).__name__}. For other "
+            "backbones, start from configs/icl/icl_r18_voc07.py."
+        )
+
+
 def prepare_dataset(model: BackboneOwner, dataset: BaseDataset) -> Preparation:
     """Give each step of the pipeline that works on the whole set its turn: features, then proposals or seeds."""
     preparation = Preparation(model, [dataset.get_data_info(index) for index in range(len(dataset))])
@@ -37,6 +49,7 @@ def prepare_dataset(model: BackboneOwner, dataset: BaseDataset) -> Preparation:
             f"The data has {len(classes)} classes ({', '.join(classes[:4])}{', ...' * (len(classes) > 4)}), but "
             f"`model.num_classes` is {model.num_classes}. Make them agree."
         )
+    _check_backbone(model, dataset.pipeline.transforms)
     for step in dataset.pipeline.transforms:
         if isinstance(step, PreparedTransform):
             step.prepare(preparation)

@@ -18,7 +18,7 @@ def _naming_weights(source: str) -> Iterator[None]:
     except Exception as error:  # the Hub's client passes on those of its HTTP library
         raise UserError(
             f"Cannot get the pretrained weights {source}: {str(error).partition(chr(10))[0]}\nThe first run needs to "
-            "reach huggingface.co. Without that, set `weights` in the config to a copy of model.safetensors."
+            "reach huggingface.co. Without that, point the config at a copy of model.safetensors."
         ) from error
 
 
