@@ -3,6 +3,7 @@
 from .checkpoint import CheckpointFormatHook
 from .devices import AmpOptimWrapper, MMDistributedDataParallel, TotalBatchHook
 from .hooks import EpochSeedHook, ICLMemoryHook
+from .mined import MinedBoxesHook
 from .runner import TagRunner
 from .stages import StageHook
 
@@ -12,6 +13,7 @@ __all__ = [
     "EpochSeedHook",
     "ICLMemoryHook",
     "MMDistributedDataParallel",
+    "MinedBoxesHook",
     "StageHook",
     "TagRunner",
     "TotalBatchHook",

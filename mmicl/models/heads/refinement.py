@@ -55,6 +55,7 @@ class Refinement(nn.Module):
             self.memory = MODELS.build(memory["bank"], default_args=dict(num_classes=num_classes, width=width))
             self.contrastive_loss = memory["loss"] and MODELS.build(memory["loss"])
             self.reliable = dict(score_thr=memory["score_thr"], nms_iou=memory["nms_iou"])
+        self.taught: list[list[MinedBoxes]] | None = None  # each call's boxes for each head, if a hook is watching
 
     def _decode(self, proposals: Tensor, offsets: Tensor) -> Tensor:
         """(R, 4) proposals moved by (R, n, 4) offsets."""
@@ -83,7 +84,7 @@ class Refinement(nn.Module):
         mean_scores, mean_offsets = self._average(outputs)
         if self.weigher and isinstance(teacher, MinedBoxes) and len(proposals):
             teacher = self.weigher(teacher, proposals, mean_scores, similarity)
-        losses = {}
+        losses, taught = {}, []
         for k, (logits, offsets) in enumerate(outputs):
             if k:
                 previous_logits, previous_offsets = (values.detach() for values in outputs[k - 1])
@@ -94,11 +95,14 @@ class Refinement(nn.Module):
                 mined = MinedBoxes(proposals, tags[:0], proposals[:, 0])
             else:
                 mined = teacher if isinstance(teacher, MinedBoxes) else self.miner(teacher, tags, similarity)
+            taught.append(mined)
             targets = self.sampler(proposals, mined, similarity, background=self.num_classes)
             losses[f"loss_cls{k + 1}"] = self.loss_weights[k] * refinement_loss(logits, targets, unknown)
             if self.heads[k].regress:
                 wanted = self.coder.encode(proposals, targets.boxes)
                 losses[f"loss_reg{k + 1}"] = self.loss_weights[k] * regression_loss(offsets, wanted, targets)
+        if self.taught is not None:
+            self.taught.append(taught)
 
         if self.memory:
             classes = F.pad(tags, (0, 1), value=self.num_classes)
