@@ -75,8 +75,11 @@ def walk(node):
 
 
 def small_config(name, voc, work_dir, options=()):
-    """A real config on small images, with narrow layers, and with no weights but DINOv2's."""
-    cfg = Config.fromfile(next(path for path in CONFIGS if path.stem == name))
+    """A real config on small images, with narrow layers, and with no weights but DINOv2's.
+
+    ``name`` is that of one of ours, or a path. With ``voc=None`` the data stays where the config says.
+    """
+    cfg = Config.fromfile(next((path for path in CONFIGS if path.stem == name), name))
     for node in walk(cfg._cfg_dict):
         if "scales" in node:
             node["scales"] = [(side // 7, side // 7) for side in map(min, node["scales"])]
@@ -89,7 +92,7 @@ def small_config(name, voc, work_dir, options=()):
             node["weights"] = None
         if kind.endswith("RoIEmbedding"):
             node.update(width=16, vgg_weights=None)
-        if kind.endswith(("VOCTagDataset", "CaptionDataset")):
+        if kind.endswith(("VOCTagDataset", "CaptionDataset")) and voc is not None:
             node["data_root"] = str(voc)
         if "num_workers" in node:
             node["num_workers"] = 0

@@ -20,7 +20,32 @@ def coco(scenes, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("name", [path.stem for path in CONFIGS])
+def config(name):
+    return Config.fromfile(next(path for path in CONFIGS if path.stem == name))
+
+
+@pytest.mark.parametrize("light", [path.stem for path in CONFIGS if path.stem.startswith(("icl_r18", "oicr_r18"))])
+def test_the_light_recipe_has_the_papers_heads(light):
+    ours, papers = config(light), config(light.replace("r18", "vgg16").removesuffix("-train"))
+    assert ours.model.roi_head.refinement | dict(loss_weights=[1, 1, 1]) == papers.model.roi_head.refinement
+    assert ours.get("custom_hooks") == papers.get("custom_hooks")
+
+
+def test_vgg16_has_the_rates_and_decays_of_oicrs_caffe_code(voc, tmp_path):
+    runner = build_runner(small_config("icl_vgg16_voc07", voc, tmp_path))
+    groups = runner.build_optim_wrapper(runner.optim_wrapper).optimizer.param_groups
+    rates = {id(each): (group["lr"], group["weight_decay"]) for group in groups for each in group["params"]}
+    for name, each in runner.model.named_parameters():
+        if each.requires_grad:
+            rate = 0.01 if "refinement" in name and "classify" in name else 0.001
+            assert rates[id(each)] == pytest.approx((2 * rate, 0) if name.endswith("bias") else (rate, 5e-4)), name
+
+
+# tests/test_extending.py trains the light recipe's OICR and ICL.
+TRAINED = [path.stem for path in CONFIGS if "_r18_" not in path.stem] + ["pcl_r18_voc07", "mist_r18_voc07"]
+
+
+@pytest.mark.parametrize("name", TRAINED)
 def test_every_config_trains_and_tests(name, voc, coco, scenes, tmp_path):
     options = {f"{split}_dataloader.dataset.indices": 2 for split in ("train", "val", "test")}
     cfg = small_config(name, voc, tmp_path, options | {"train_cfg.max_epochs": 1, "default_hooks.checkpoint": None})

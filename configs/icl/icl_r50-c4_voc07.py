@@ -1,4 +1,4 @@
-# Not trained to the end: see docs/model_zoo.md.
+# Not trained to the end: see docs/paper.md.
 _base_ = "./icl_vgg16_voc07.py"
 
 model = dict(
@@ -14,8 +14,5 @@ model = dict(
         norm_cfg=dict(type="BN", requires_grad=False),
         init_cfg=dict(type="Pretrained", checkpoint="torchvision://resnet50"),
     ),
-    roi_head=dict(
-        extractor=dict(out_channels=1024, featmap_strides=[16]),
-        embedding=dict(in_features=1024 * 7 * 7, width=1024, vgg_weights=None),
-    ),
+    roi_head=dict(embedding=dict(width=1024, vgg_weights=None)),
 )

@@ -1,4 +1,4 @@
-# Not trained to the end: see docs/model_zoo.md.
+# Not trained to the end: see docs/paper.md.
 _base_ = "./icl_vgg16_voc07.py"
 
 model = dict(
@@ -10,9 +10,6 @@ model = dict(
         norm_cfg=dict(type="BN", requires_grad=False),
         init_cfg=dict(type="Pretrained", checkpoint="torchvision://resnet50"),
     ),
-    neck=dict(type="mmdet.FPN", in_channels=[256, 512, 1024, 2048], out_channels=256, num_outs=4),
-    roi_head=dict(
-        extractor=dict(out_channels=256, featmap_strides=[4, 8, 16, 32]),
-        embedding=dict(in_features=256 * 7 * 7, width=1024, vgg_weights=None),
-    ),
+    neck=dict(type="mmdet.FPN", out_channels=256, num_outs=4),
+    roi_head=dict(embedding=dict(width=1024, vgg_weights=None)),
 )

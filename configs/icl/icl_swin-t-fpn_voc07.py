@@ -1,4 +1,4 @@
-# Not trained to the end: see docs/model_zoo.md.
+# Not trained to the end: see docs/paper.md.
 _base_ = "./icl_r50-fpn_voc07.py"
 
 __weights = "https://github.com/SwinTransformer/storage/releases/download/v1.0.0/swin_tiny_patch4_window7_224.pth"
@@ -10,5 +10,4 @@ model = dict(
         convert_weights=True,
         init_cfg=dict(type="Pretrained", checkpoint=__weights),
     ),
-    neck=dict(in_channels=[96, 192, 384, 768]),
 )

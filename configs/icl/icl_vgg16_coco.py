@@ -1,5 +1,5 @@
 # Trains on train2017's tags and scores val2017.
-# Not trained to the end: see docs/model_zoo.md.
+# Not trained to the end: see docs/paper.md.
 _base_ = "./icl_vgg16_voc07.py"
 
 model = dict(num_classes=80)

@@ -1,5 +1,5 @@
 # The ICL paper as written.
-# Not trained to the end: see docs/model_zoo.md.
+# Not trained to the end: see docs/paper.md.
 _base_ = "../oicr/oicr_vgg16_voc07.py"
 
 model = dict(

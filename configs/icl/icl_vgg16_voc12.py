@@ -1,5 +1,5 @@
 # VOC12's test labels are not public, so testing writes the files for its evaluation server.
-# Not trained to the end: see docs/model_zoo.md.
+# Not trained to the end: see docs/paper.md.
 _base_ = "./icl_vgg16_voc07.py"
 
 __voc = dict(data_prefix=dict(sub_data_root="VOC2012/"))

@@ -1,5 +1,5 @@
-# Section 4.2 of the ICL paper, with WSDDN's head alone. docs/method.md lists what the paper leaves open.
-# Not trained to the end: see docs/model_zoo.md.
+# Section 4.2 of the ICL paper, with WSDDN's head alone. What it leaves open follows OICR's Caffe code.
+# Not trained to the end: see docs/paper.md.
 _base_ = ["../_base_/voc07.py", "../_base_/proposer.py", "../_base_/runtime.py"]
 
 __vgg16 = "timm/vgg16.tv_in1k@b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
@@ -10,15 +10,8 @@ model = dict(
     backbone=dict(type="mmicl.DilatedVGG16", weights=__vgg16, frozen_stages=2),
     roi_head=dict(
         type="mmicl.RefinementRoIHead",
-        extractor=dict(
-            type="mmicl.RoIExtractor",
-            roi_layer=dict(type="RoIPool", output_size=7),
-            out_channels=512,
-            featmap_strides=[8],
-        ),
-        embedding=dict(
-            type="mmicl.RoIEmbedding", in_features=512 * 7 * 7, width=4096, dropout=0.5, vgg_weights=__vgg16
-        ),
+        extractor=dict(type="mmicl.RoIExtractor", roi_layer=dict(type="RoIPool", output_size=7)),
+        embedding=dict(type="mmicl.RoIEmbedding", width=4096, dropout=0.5, vgg_weights=__vgg16),
     ),
     test_cfg=dict(nms=dict(type="mmicl.GreedyNMS", iou_threshold=0.3), score_thr=1e-5, max_per_img=100),
 )
@@ -56,6 +49,10 @@ tta_pipeline = [
 ]
 
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=40, val_interval=40)
-optim_wrapper = dict(type="OptimWrapper", optimizer=dict(type="SGD", lr=0.001, momentum=0.9, weight_decay=0.0005))
+optim_wrapper = dict(
+    type="OptimWrapper",
+    optimizer=dict(type="SGD", lr=0.001, momentum=0.9, weight_decay=0.0005),
+    paramwise_cfg=dict(bias_lr_mult=2, bias_decay_mult=0),
+)
 param_scheduler = [dict(type="MultiStepLR", milestones=[28], gamma=0.1)]
 default_hooks = dict(total_batch=dict(type="mmicl.TotalBatchHook", batch_size=4))

@@ -1,5 +1,6 @@
 """The layers above RoI pooling."""
 
+import torch.nn.functional as F
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
@@ -23,10 +24,20 @@ class RoIEmbedding(BaseModule):
         width: L.
         dropout: After each layer.
         vgg_weights: Start from fc6 and fc7 of this timm VGG, see :func:`load_weights`.
+        normalise: Whether each proposal's pooled features are first brought to mean 0 and variance 1.
     """
 
-    def __init__(self, *, in_features: int, width: int, dropout: float = 0.0, vgg_weights: str | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        in_features: int,
+        width: int,
+        dropout: float = 0.0,
+        vgg_weights: str | None = None,
+        normalise: bool = False,
+    ) -> None:
         super().__init__()
+        self.normalise = normalise
         self.width = width
         self.vgg_weights = vgg_weights
         self.fc1 = nn.Linear(in_features, width)
@@ -39,6 +50,7 @@ class RoIEmbedding(BaseModule):
             self.load_state_dict({n: stored[f"pre_logits.{n}"].view_as(t) for n, t in self.state_dict().items()})
 
     def forward(self, pooled: Tensor) -> Tensor:
+        pooled = F.layer_norm(pooled, pooled.shape[1:]) if self.normalise else pooled
         return self.dropout(self.fc2(self.dropout(self.fc1(pooled.flatten(1)).relu())).relu())
 
 

@@ -1,0 +1,8 @@
+Collections:
+- Name: MIST
+  Paper:
+    Title: Instance-aware, Context-focused, and Memory-efficient Weakly Supervised Object Detection
+Models:
+- Name: mist_r18_voc07
+  In Collection: MIST
+  Config: configs/mist/mist_r18_voc07.py
