@@ -1,7 +1,9 @@
 """Self-contained model files: weights, class names and config, read without running any of it as code."""
 
 import ast
+import importlib
 import io
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -68,7 +70,7 @@ def _check_types(value: Any) -> None:
     """mmengine imports and calls any dotted name that it finds under ``type``, ``os.system`` included."""
     if isinstance(value, dict):
         if "type" in value and not _is_registered(value["type"]):
-            raise ValueError(f"{value['type']!r} is not a registered part; if it is yours, import its module first")
+            raise ValueError(f"{value['type']!r} is not a registered part; name its module in MMICL_IMPORTS")
         if value.get("_scope_", "mmicl") not in ("mmicl", "mmdet"):
             raise ValueError(f"it asks for the package {value['_scope_']!r}")
         value = list(value.values())
@@ -77,11 +79,21 @@ def _check_types(value: Any) -> None:
             _check_types(item)
 
 
+def _import_own_parts() -> None:
+    """The user names the modules, and never the file."""
+    for name in os.environ.get("MMICL_IMPORTS", "").replace(",", " ").split():
+        try:
+            importlib.import_module(name)
+        except (ImportError, TypeError) as error:
+            raise UserError(f"Cannot import {name}, of MMICL_IMPORTS: {error}. Is it on PYTHONPATH?") from None
+
+
 def load_model(path: Path) -> tuple[dict, ConfigDict, list[dict]]:
     """A checkpoint, its model's config and its test pipeline."""
     with reading_checkpoint(path):
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     check_intact(checkpoint)
+    _import_own_parts()
     try:
         statements = [each for each in ast.parse(checkpoint["meta"]["cfg"]).body if isinstance(each, ast.Assign)]
         nodes = {ast.unparse(each.targets[0]): each.value for each in statements}
