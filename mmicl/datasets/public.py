@@ -80,7 +80,7 @@ class CocoTagDataset(CocoDataset):
             list(self.metainfo["classes"]),
         )
         if not self.classes_given and own != given:
-            self._metainfo.update(classes=own, palette=None)
+            self._metainfo.update(classes=tuple(own), palette=None)
         elif given != [name for name in own if name in given]:  # mmdet numbers them in the file's order
             raise UserError(f"`metainfo` must name categories of {self.ann_file}, in its order: {', '.join(own)}.")
         return super().load_data_list()
