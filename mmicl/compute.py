@@ -1,5 +1,7 @@
 """How mmicl uses the hardware."""
 
+import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -61,11 +63,20 @@ def no_autocast(device: torch.device) -> AbstractContextManager:
     return torch.autocast(device.type, enabled=False) if torch.amp.is_autocast_available(device.type) else nullcontext()
 
 
+class _Lines(tqdm):
+    """Progress as lines that another program can read."""
+
+    def display(self, *args: object, **kwargs: object) -> None:
+        print(f"progress: {self.desc}: {self.n}/{self.total}", file=sys.stderr, flush=True)
+
+
 def progress(
-    items: Iterable[Item], title: str, total: int, *, unit: str = "photo", quiet: bool = False
-) -> Iterable[Item]:
-    """A bar for more than a few items, on a terminal only."""
-    return tqdm(items, title, total, unit=unit, disable=quiet or total < 5 or None)
+    items: Iterable[Item] | None, title: str, total: int, *, unit: str = "photo", quiet: bool = False, **options: float
+) -> "tqdm[Item]":
+    """A bar for more than a few items, on a terminal only. With ``MMICL_PROGRESS=1``, lines wherever they go."""
+    if os.environ.get("MMICL_PROGRESS") == "1":
+        return _Lines(items, title, total, leave=False, mininterval=0.5, disable=quiet or not total, **options)
+    return tqdm(items, title, total, unit=unit, disable=quiet or total < 5 or None, **options)
 
 
 def _start_worker(threads: int, gpu: int | None) -> None:

@@ -46,6 +46,11 @@ class TensorCache:
         announce_run(cache_root())
         remove_abandoned(self.folder)
 
+    @staticmethod
+    def key(value: object) -> str:
+        """A key for anything that JSON can hold."""
+        return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
     def __contains__(self, key: str) -> bool:
         """Whether the entry is there and whole. Reads only its header."""
         with suppress(*UNREADABLE), safetensors.safe_open(self.folder / key, "numpy"):

@@ -25,7 +25,7 @@ __cue = dict(
     ),
     smoothing=0.1,
     regions=dict(
-        region_thr=0.62,
+        region_thr=0.6,  # everyday objects do better with more, logos and textures with less
         instances=dict(temperature=0.05, max_cut=0.002, min_share=0.2),  # a larger cut splits single objects
         outline=dict(radius=12, spread=0.07),
     ),
@@ -36,8 +36,8 @@ __cue = dict(
         rank_power=0.17,
         least=0.58,
     ),
-    small=dict(area=0.08, side=3.6),
-    crowded=dict(count=5, side=3),
+    small=dict(rounds=1, area=0.08, side=3.6),
+    crowded=dict(area=0.3, count=4.5, side=3.5),
 )
 
 model = dict(

@@ -31,5 +31,8 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.03, end=60, by_epoch=False),
     dict(type="PolyLR", power=1, by_epoch=False),  # down to 0 at the last step
 ]
-default_hooks = dict(logger=dict(interval=50))
+default_hooks = dict(
+    logger=dict(interval=50),
+    drawn_boxes=dict(type="mmicl.DrawnBoxesHook", trust=0.5, shares=(0.8, 0.25), least=0.5),
+)
 log_processor = dict(window_size=50)

@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmicl.engine.model_file import save_model
-from mmicl.engine.recipe import MAX_SIZE, MIN_SIZE, adapted_config, backbone_settings, photo_list
+from mmicl.engine.recipe import MAX_SIZE, MIN_SIZE, USUAL_SIZE, adapted_config, backbone_settings, photo_list
 from mmicl.engine.run_folder import RunFolder
+from mmicl.engine.scale import choose_size
 from mmicl.errors import UserError, bullet_list
 from mmicl.io.images import refuse_images, unreadable
 from mmicl.io.results import write_coco
-from mmicl.io.tags import PhotoFolder, TaggedPhotos, read_boxed, read_tags
+from mmicl.io.tags import PhotoFolder, TaggedPhotos, read_boxed, read_tags, with_drawn
 from mmicl.io.tags.captions import read_captions
 from mmicl.io.text import fold
 from mmicl.process import running_as_guest, sharing_cores
-from mmicl.report.page import write_report
+from mmicl.report.held_out import score_held_out
+from mmicl.report.page import write_report, write_report_json
 from mmicl.report.survey import survey_photos
+from mmicl.report.verdict import Verdict, judge
 from mmicl.retrieval.caption_tags import derive_tags, split_classes, tags_csv
 
-OUTPUTS = ("config.py", "train.json", "val.json", "model.pth", "boxes.json", "report.html")
+OUTPUTS = ("config.py", "train.json", "val.json", "model.pth", "boxes.json", "report.html", "report.json")
 CAPTION_OUTPUTS = ("tags.csv", "words.txt")
 MAX_PHOTOS = 200_000
 # So many photos may be unreadable, and are left out. More suggest a copy that went wrong.
@@ -32,6 +35,7 @@ class FitResult:
     model: Path
     log: Path
     metrics: dict[str, float]
+    verdicts: dict[str, Verdict]
 
 
 def _left_out(photos: Sequence[Path], problems: Sequence[str]) -> set[Path]:
@@ -55,6 +59,34 @@ def _tags_from_captions(folder: PhotoFolder, source: Path, classes: list[str]) -
         raise UserError(f"{source} has no captions.")
     tagged, words = derive_tags(captioned, classes)
     return tagged, dict(zip(CAPTION_OUTPUTS, (tags_csv(tagged, folder), words)))
+
+
+def _training_photos(
+    folder: PhotoFolder, tags: Path | None, boxes: Sequence[Path], captions: Path | None, classes: list[str]
+) -> tuple[TaggedPhotos, dict[str, str]]:
+    """The tags and drawn boxes, and the text of any ``CAPTION_OUTPUTS``."""
+    texts: dict[str, str] = {}
+    if captions:
+        tagged, texts = _tags_from_captions(folder, captions, classes)
+    elif boxes and not tags:
+        tagged = _folders_beside_boxes(folder, boxes)
+    else:
+        tagged = read_tags(folder, tags)
+        if tagged.has_boxes and not boxes:
+            print(f"The boxes in {tags} are ignored: --tags reads only their classes. To learn from them, use --boxes.")
+    for source in boxes:
+        tagged = with_drawn(tagged, folder, source)
+    return tagged.without(_left_out(list(tagged.labels), tagged.problems)), texts
+
+
+def _folders_beside_boxes(folder: PhotoFolder, boxes: Sequence[Path]) -> TaggedPhotos:
+    """With boxes and no tags file, sub-folders are tags only if one is named like a class of the boxes. Others may as
+    well be days or cameras. Corrections alone come from a run that had those tags."""
+    drawn = [read_tags(folder, source, with_boxes=True) for source in boxes]
+    names = {fold(folder.name(photo).partition("/")[0]) for photo in folder.photos if photo.parent != folder.root}
+    if names & {fold(name) for each in drawn for name in each.classes} or (names and drawn[0].reviewed):
+        return read_tags(folder, None)
+    return TaggedPhotos([], {}, {}, [], {"not in the boxes' file": list(map(folder.name, folder.photos))})
 
 
 def _photos_to_score(source: Path, folder: PhotoFolder, tagged: TaggedPhotos) -> TaggedPhotos:
@@ -88,7 +120,11 @@ def fit(
         raise UserError(f"--size must be between {MIN_SIZE} and {MAX_SIZE} pixels.")
     if bool(captions) != (classes is not None) or (captions and tags):
         raise UserError("--captions and --classes go together, and take the place of --tags.")
-    inputs = [Path(path) for path in (photos, tags, captions, val) if path]
+    box_files = [Path(each) for each in ([boxes] if isinstance(boxes, str | Path) else boxes or ())]
+    named = {
+        name: Path(path) for name, path in dict(photos=photos, tags=tags, captions=captions, val=val).items() if path
+    }
+    inputs, names = [*named.values(), *box_files], split_classes(classes) if classes is not None else []
     run = RunFolder(Path(out), OUTPUTS + CAPTION_OUTPUTS * bool(captions), inputs, [classes, size, backbone, seed])
     if not dry_run:
         run.claim(overwrite=overwrite)
@@ -98,11 +134,7 @@ def fit(
 
     with running_as_guest(), sharing_cores():
         vit, folder = backbone_settings(backbone) if backbone else None, PhotoFolder(Path(photos))
-        if captions:
-            tagged, texts = _tags_from_captions(folder, Path(captions), split_classes(classes or ""))
-        else:
-            tagged, texts = read_tags(folder, Path(tags) if tags else None), {}
-            tagged = tagged.without(_left_out(list(tagged.labels), tagged.problems))
+        tagged, texts = _training_photos(folder, named.get("tags"), box_files, named.get("captions"), names)
         print(tagged.summary(), flush=True)
         if not tagged.classes:
             raise UserError("No photo has a tag, so there is nothing to learn.")
@@ -111,16 +143,25 @@ def fit(
             texts["val.json"] = photo_list(_photos_to_score(Path(val), folder, tagged), tagged.classes)
         if dry_run:
             return None
-        cfg = adapted_config(tagged, size=size, backbone=vit, seed=seed)
         with run.locked():
-            runner = run.train(cfg, texts, list(tagged.labels))
-            save_model(run.staged("model.pth"), runner.model.state_dict(), runner.cfg, tagged.classes)
+            if size is None and (size := choose_size(tagged, vit)) != USUAL_SIZE:
+                print(f"Photos are seen at {size} pixels. --size sets another length.", flush=True)
+            runner = run.train(adapted_config(tagged, size=size, backbone=vit, seed=seed), texts, list(tagged.labels))
+            model = run.staged("model.pth"), runner.model.state_dict(), runner.cfg, tagged.classes
+            save_model(*model)
             run.publish([*texts, "config.py", "model.pth"])  # whatever happens from here on, the model is safe
 
             survey = survey_photos(runner, [folder.name(photo) for photo in tagged.labels])
-            scores = runner.test() if val else {}
-            metrics = dict(mAP=float(scores["pascal_voc/mAP"]), CorLoc=scores["corloc/mean"]) if val else {}
+            verdicts = judge(tagged, survey)
+            metrics, scores = score_held_out(runner, tagged.classes, survey.thresholds) if val else ({}, None)
+            command = dict.fromkeys(("tags", "captions", "val")) | {key: str(named[key].absolute()) for key in named}
+            options = dict(boxes=[str(path.absolute()) for path in box_files], classes=",".join(names) or None)
+            options |= dict(backbone=backbone, size=size, seed=seed)  # type: ignore[dict-item]
+            save_model(*model, survey.thresholds)
             write_coco(run.staged("boxes.json"), survey.photos, tagged.classes)
-            write_report(run.staged("report.html"), tagged, survey, metrics, Path(runner.work_dir))
-            run.finish(["boxes.json", "report.html"])
-    return FitResult(run.out / "model.pth", Path(runner.logger.log_file), metrics)
+            write_report(run.staged("report.html"), tagged, survey, verdicts, metrics, Path(runner.work_dir))
+            write_report_json(
+                run.staged("report.json"), tagged, survey, verdicts, val=scores, command=command | options
+            )
+            run.finish(["model.pth", "boxes.json", "report.html", "report.json"])
+    return FitResult(run.out / "model.pth", Path(runner.logger.log_file), metrics, dict(zip(tagged.classes, verdicts)))

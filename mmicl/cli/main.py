@@ -34,6 +34,7 @@ def _fit(args: argparse.Namespace) -> None:
     if result := fit(args.photos, **options):
         for name, value in result.metrics.items():
             print(f"{name} on the boxed photos: {100 * value:.1f}")
+        print("", *(verdict.text(name) for name, verdict in result.verdicts.items()), sep="\n")
         if args.captions:
             print(f"The tags that were taken from the captions are in {args.out / 'tags.csv'}")
         print(

@@ -15,7 +15,12 @@ class RoundSampler(Sampler):
 
     Args:
         photos: In an epoch, over all ranks.
+
+    Attributes:
+        odds: If set, how often each photo is seen beside the others.
     """
+
+    odds: np.ndarray | None = None
 
     def __init__(self, *, dataset: list, photos: int, seed: int | None = None) -> None:
         self.dataset, self.photos, self.seed, self.epoch = dataset, photos, seed or 0, 0
@@ -28,6 +33,10 @@ class RoundSampler(Sampler):
         return self.photos // self.world_size
 
     def __iter__(self) -> Iterator[int]:
+        if self.odds is not None:
+            rng, ends = np.random.default_rng([self.seed, self.epoch]), self.odds.cumsum() / self.odds.sum()
+            order = ends.searchsorted((rng.permutation(self.photos) + rng.random()) / self.photos, "right")
+            return iter(order[self.rank :: self.world_size][: len(self)].tolist())
         count = len(self.dataset)
         first, start = divmod(self.epoch * self.photos, count)
         passes = range(first, first + (start + self.photos) // count + 1)

@@ -2,6 +2,7 @@
 
 from .checkpoint import CheckpointFormatHook
 from .devices import AmpOptimWrapper, MMDistributedDataParallel, TotalBatchHook
+from .drawn_boxes import DrawnBoxesHook
 from .hooks import EpochSeedHook, ICLMemoryHook
 from .mined import MinedBoxesHook
 from .runner import TagRunner
@@ -10,6 +11,7 @@ from .stages import StageHook
 __all__ = [
     "AmpOptimWrapper",
     "CheckpointFormatHook",
+    "DrawnBoxesHook",
     "EpochSeedHook",
     "ICLMemoryHook",
     "MMDistributedDataParallel",

@@ -32,14 +32,21 @@ def pipeline_of(cfg: Mapping) -> list[dict]:
     return dataset["pipeline"]
 
 
-def save_model(path: Path, state_dict: dict, cfg: Config, classes: Sequence[str]) -> None:
-    """Write what detection needs, for mmicl and for mmdet's inferencer: no optimiser state and no data paths."""
+def save_model(
+    path: Path, state_dict: dict, cfg: Config, classes: Sequence[str], thresholds: Sequence[float] | None = None
+) -> None:
+    """Write what detection needs, for mmicl and for mmdet's inferencer: no optimiser state and no data paths.
+
+    ``thresholds`` has the lowest score that is shown of each class.
+    """
     dataset = dict(type="mmicl.TaggedImageDataset", pipeline=pipeline_of(cfg))
     kept = {key: cfg[key] for key in ("default_scope", "model")} | dict(
         test_dataloader=dict(dataset=dataset), visualizer=dict(type="mmdet.DetLocalVisualizer", name="visualizer")
     )
     meta = dict(mmicl_format=FORMAT_VERSION, cfg=Config(kept).pretty_text, dataset_meta=dict(classes=list(classes)))
     meta["weights_sha256"] = tensors_digest(state_dict)
+    if thresholds:
+        meta["thresholds"] = list(map(float, thresholds))
     content = io.BytesIO()
     torch.save(dict(meta=meta, state_dict={name: value.cpu() for name, value in state_dict.items()}), content)
     write_atomically(path, content.getvalue())

@@ -97,7 +97,7 @@ def publish(
     if half:
         weights = {name: value.half() if value.is_floating_point() else value for name, value in weights.items()}
     with TemporaryDirectory() as folder:
-        save_model(unnamed := Path(folder, "model.pth"), weights, cfg, classes)
+        save_model(unnamed := Path(folder, "model.pth"), weights, cfg, classes, stored["meta"].get("thresholds"))
         path = out_dir / f"{config.stem}-{file_digest(unnamed)[:HASH_DIGITS]}.pth"
         write_atomically(path, unnamed.read_bytes())
     entry = {

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
-from tqdm import tqdm
 
+from mmicl.compute import progress
 from mmicl.errors import UserError
 from mmicl.files import file_digest, write_atomically
 from mmicl.io.outputs import claim_outputs
@@ -31,9 +31,7 @@ def _digest(*parts: object) -> str:
 class _ProgressBar(Hook):
     def before_train_epoch(self, runner: Runner) -> None:
         if not hasattr(self, "bar"):
-            self.bar = tqdm(
-                None, "Training", runner.max_iters, initial=runner.iter, unit="step", smoothing=0.01, disable=None
-            )
+            self.bar = progress(None, "Training", runner.max_iters, unit="step", initial=runner.iter, smoothing=0.01)
 
     def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         self.bar.update()
@@ -123,6 +121,13 @@ class RunFolder:
         self._copy(names)
         for file in (self.out / "work").glob("unfinished-*.json"):
             file.unlink()
-        for pattern in ("last_checkpoint", "epoch_*.pth", ".*.partial", "staged.py", *self.outputs):
+        for pattern in (
+            "last_checkpoint",
+            "epoch_*.pth",
+            "relabelled.safetensors",
+            ".*.partial",
+            "staged.py",
+            *self.outputs,
+        ):
             for file in (self.out / "work").glob(f"{'[0-9a-f]' * NAME_DIGITS}/{pattern}"):
                 file.unlink()

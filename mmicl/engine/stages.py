@@ -28,6 +28,10 @@ def leaves(dataset: Dataset) -> Iterator[BaseDataset]:
             yield from leaves(each)
 
 
+def seeds_step(dataset: BaseDataset) -> LoadSeeds:
+    return next(step for step in dataset.pipeline.transforms if isinstance(step, LoadSeeds))
+
+
 def _check_backbone(model: BackboneOwner, steps: Sequence[object]) -> None:
     """The built-in seeds and proposals read a ViT's tokens, keys and attention by name."""
     sources = [TASK_UTILS.get(cfg["type"]) for step in steps if isinstance(step, LoadSeeds) for cfg in step.sources]

@@ -13,15 +13,20 @@ def clip_boxes(boxes: Tensor, size: Tensor) -> Tensor:
     return boxes.clamp(min=0).minimum(torch.cat([size, size], -1))
 
 
-def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
-    """The (..., A, B) IoU of (..., A, 4) and (..., B, 4) boxes, 0 for two empty ones.
+def shared_area(first: Tensor, second: Tensor) -> Tensor:
+    """The (..., A, B) intersections of (..., A, 4) and (..., B, 4) boxes.
 
     mmdet's and torchvision's go through (A, B, 2) tensors, which the CPU does not vectorise.
     """
     left, top, right, bottom = first.movedim(-1, 0)[..., None]
     x1, y1, x2, y2 = second.movedim(-1, 0).contiguous()[..., None, :]
     width = torch.minimum(right, x2).sub_(torch.maximum(left, x1)).clamp_(min=0)
-    overlap = width.mul_(torch.minimum(bottom, y2).sub_(torch.maximum(top, y1)).clamp_(min=0))
+    return width.mul_(torch.minimum(bottom, y2).sub_(torch.maximum(top, y1)).clamp_(min=0))
+
+
+def pairwise_iou(first: Tensor, second: Tensor) -> Tensor:
+    """The (..., A, B) IoU of such boxes, 0 for two empty ones."""
+    overlap = shared_area(first, second)
     return overlap.div_((areas(first)[..., None] + areas(second)[..., None, :]).sub_(overlap).clamp_(min=1e-12))
 
 

@@ -3,11 +3,11 @@
 import base64
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import jinja2
 
-from mmicl import SCORE_THR
 from mmicl.compute import parallel_map
 from mmicl.files import write_atomically
 from mmicl.io.results import PhotoBoxes
@@ -15,8 +15,11 @@ from mmicl.io.tags import TaggedPhotos
 
 from .drawing import draw_boxes
 from .survey import Survey
+from .verdict import Verdict
 
 THUMBNAIL_SIDE = 200
+DISPUTE_SHARE = 0.5  # of its threshold, below which a tag is worth a second look
+MAX_DISPUTES = 200  # of each kind and class
 MAX_PICTURES = 2000  # about 15 MB
 CURVES = {
     "Total": "loss",
@@ -50,21 +53,31 @@ def _pictures(examples: Sequence[PhotoBoxes]) -> list[dict]:
     ]
 
 
-def write_report(path: Path, tagged: TaggedPhotos, survey: Survey, metrics: dict[str, float], work_dir: Path) -> None:
+def write_report(
+    path: Path, tagged: TaggedPhotos, survey: Survey, verdicts: Sequence[Verdict], metrics: dict, work_dir: Path
+) -> None:
     per_row = max(1, min(6, MAX_PICTURES // (4 * len(tagged.classes))))
     classes = []
     for label, (name, count) in enumerate(zip(tagged.classes, tagged.counts())):
-        rankings = {kind: survey.rankings[label, kind] for kind in ("sure", "unsure", "unseen", "untagged")}
-        classes.append(
-            dict(
-                name=name,
-                count=count,
-                totals={kind: ranking.offered for kind, ranking in rankings.items()},
-                rows={kind: _pictures(ranking.best(per_row)) for kind, ranking in rankings.items()},
-            )
-        )
+        ranked = survey.ranked(label)
+        rows = {kind: _pictures([each.example for each in ranked[kind][:per_row]]) for kind in ranked}
+        totals = {kind: len(ranked[kind]) for kind in ranked}
+        classes.append(dict(name=name, count=count, totals=totals, rows=rows, verdict=verdicts[label]))
     template = jinja2.Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"), autoescape=True)
-    page = template.render(
-        photos=len(tagged.labels), classes=classes, metrics=metrics, curves=_curves(work_dir), score_thr=SCORE_THR
-    )
-    write_atomically(path, page)
+    counts = dict(photos=len(tagged.labels), boxed=sum(bool(tagged.boxes[photo]) for photo in tagged.complete))
+    write_atomically(path, template.render(**counts, classes=classes, metrics=metrics, curves=_curves(work_dir)))
+
+
+def write_report_json(
+    path: Path, tagged: TaggedPhotos, survey: Survey, verdicts: Sequence[Verdict], **more: object
+) -> None:
+    disputed = [
+        dict(photo=each.example.name, kind=kind, score=round(each.score, 4), box=each.example.boxes[0].tolist())
+        | {"class": name}
+        for label, name in enumerate(tagged.classes)
+        for kind in ("unseen", "untagged")
+        for each in survey.ranked(label)[kind][:MAX_DISPUTES]
+        if each.score < DISPUTE_SHARE * survey.thresholds[label] or kind == "untagged"
+    ]
+    classes = dict(zip(tagged.classes, map(asdict, verdicts)))
+    write_atomically(path, json.dumps(dict(classes=classes, disputed=disputed, **more), indent=1))

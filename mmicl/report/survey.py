@@ -1,10 +1,10 @@
-"""One pass of a trained model over its training photos, for ``boxes.json`` and the report."""
+"""One pass of a trained model over its training photos, for ``boxes.json``, the thresholds and the report."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,69 +12,111 @@ from mmengine.runner import Runner
 
 from mmicl import SCORE_THR
 from mmicl.compute import parallel_map, progress
-from mmicl.engine.stages import leaves
-from mmicl.features import LoadFeatures
+from mmicl.engine.stages import leaves, seeds_step
+from mmicl.evaluation.scores import Truth, score_boxes
 from mmicl.io.results import PhotoBoxes
 from mmicl.models.postprocess import confident
+from mmicl.ops.boxes import areas, pairwise_iou
+from mmicl.seeds import Seeds
+from mmicl.seeds.patches import fit_saliency
 
-KEPT = 8  # examples in each ranking
 DISPUTE_SCORE = 0.8  # from this score on, a class that is not among a photo's tags is worth a look
+MIN_THRESHOLD = 0.1
+SALIENCY_RIDGE, SALIENT_SHARE = 10, 0.1
 
 
-class Ranking:
-    """The ``KEPT`` examples with the highest keys. An example is a photo with one box."""
+class Sighting(NamedTuple):
+    """A class's best box in one photo."""
 
-    def __init__(self) -> None:
-        self._heap: list[tuple[float, int, PhotoBoxes]] = []
-        self.offered = 0
+    example: PhotoBoxes
+    tagged: bool
+    side: float  # in patches
+    agreement: float  # its IoU with the nearest seed of its class
+    covered: float  # the share of the photo's most salient patches that lie in any of its boxes
 
-    def offer(self, key: float, example: PhotoBoxes) -> None:
-        self.offered += 1
-        (heapq.heappush if len(self._heap) < KEPT else heapq.heappushpop)(self._heap, (key, -self.offered, example))
-
-    def best(self, limit: int) -> list[PhotoBoxes]:
-        return [example for *_, example in heapq.nlargest(limit, self._heap)]
+    @property
+    def score(self) -> float:
+        return float(self.example.scores[0])
 
 
 @dataclass
 class Survey:
-    """``photos`` has the boxes of each photo's own tags.
+    """``photos`` has the boxes of each photo's own tags. ``sightings`` has, for each class, those in all photos with
+    its tag, and those from ``DISPUTE_SCORE`` on in the others."""
 
-    ``rankings`` is keyed by a class's label and one of ``"sure"``, ``"unsure"``, ``"unseen"`` (tagged, but not
-    found) and ``"untagged"`` (found, but not tagged).
-    """
+    photos: list[PhotoBoxes]
+    sightings: dict[int, list[Sighting]]
+    thresholds: list[float]
 
-    photos: list[PhotoBoxes] = field(default_factory=list)
-    rankings: dict[tuple[int, str], Ranking] = field(default_factory=lambda: defaultdict(Ranking))
+    def ranked(self, label: int) -> dict[str, list[Sighting]]:
+        """The found from either end, and the disputed, worst first: tagged but not found, and found but not tagged."""
+        best = sorted(self.sightings[label], key=lambda each: -each.score)
+        sure = [each for each in best if each.tagged and each.score >= self.thresholds[label]]
+        unseen = [each for each in best[::-1] if each.tagged and each.score < self.thresholds[label]]
+        return dict(sure=sure, unsure=sure[::-1], unseen=unseen, untagged=[each for each in best if not each.tagged])
+
+
+def _thresholds(
+    sightings: dict[int, list[Sighting]], boxed: Sequence[tuple[PhotoBoxes, Truth]], count: int
+) -> list[float]:
+    """The score with the best F1 on the boxed photos, or else ``SCORE_THR``. The model knows those photos by heart, and
+    some classes' scores run low, so it is never so high that a class is lost in most of the photos with its tag."""
+    names = list(map(str, range(count)))
+    scores = score_boxes([each[0] for each in boxed], [each[1] for each in boxed], names, [SCORE_THR] * count)
+    thresholds = []
+    for label, name in enumerate(names):
+        usual = np.quantile([each.score for each in sightings[label] if each.tagged], 0.4)
+        wanted = scores["classes"][name]["best_threshold"] or SCORE_THR
+        thresholds.append(round(max(min(wanted, float(usual)), MIN_THRESHOLD), 3))
+    return thresholds
 
 
 def survey_photos(runner: Runner, names: Sequence[str]) -> Survey:
     """Look at the training photos of a run of ``fit``, which have these names."""
-    model, dataset, survey = runner.model.eval(), next(leaves(runner.train_dataloader.dataset)), Survey()
-    store = next(step for step in dataset.pipeline.transforms if isinstance(step, LoadFeatures)).stores[0]
+    model, dataset = runner.model.eval(), next(leaves(runner.train_dataloader.dataset))
+    step = seeds_step(dataset)
+    saliency = fit_saliency(step.photos, SALIENCY_RIDGE)
 
     @torch.no_grad()
-    def look(index: int) -> tuple[PhotoBoxes, list[int], np.ndarray, np.ndarray]:
-        """The boxes of a photo's tags, those tags, and each class's best box and score."""
-        info = dataset.get_data_info(index)
-        features = store.load(info["img_path"]).to(store.device)
-        predictions, _ = model.predict_features(features)
-        own = confident(model.postprocess(predictions, info["tags"]), SCORE_THR, one_of_each=True)
-        photo = PhotoBoxes.of(Path(info["img_path"]), names[index], features.view.photo_shape, own)
-        scores, rows = predictions.scores.max(0)
-        boxes = predictions.boxes[rows, torch.arange(len(rows))]
-        return photo, info["tags"], boxes.cpu().numpy(), scores.cpu().numpy()
+    def look(index: int) -> tuple[PhotoBoxes, list[Sighting], tuple[PhotoBoxes, Truth] | None]:
+        info, features = dataset.get_data_info(index), step.photos.features(index)
+        path, tags, (predictions, _) = info["img_path"], info["tags"], model.predict_features(features)
+        own = confident(model.postprocess(predictions, tags), MIN_THRESHOLD, one_of_each=True).cpu()
+        photo, seeds = PhotoBoxes.of(Path(path), names[index], features.view.photo_shape, own), step.load(path)
 
-    for photo, tags, boxes, scores in progress(parallel_map(look, range(len(names))), "Finding boxes", len(names)):
-        survey.photos.append(photo)
-        for label in sorted({*tags, *(scores >= DISPUTE_SCORE).nonzero()[0].tolist()}):
-            score = float(scores[label])
-            example = replace(photo, boxes=boxes[[label]], scores=scores[[label]], labels=np.array([label]))
-            if label not in tags:
-                survey.rankings[label, "untagged"].offer(score, example)
-            elif score < SCORE_THR:
-                survey.rankings[label, "unseen"].offer(-score, example)
-            else:
-                survey.rankings[label, "sure"].offer(score, example)
-                survey.rankings[label, "unsure"].offer(-score, example)
-    return survey
+        shown = confident(own, SCORE_THR / 2, one_of_each=True)
+        salient = features.cells("tokens").flatten(0, 1).float().cpu() @ saliency
+        inside = Seeds.of_boxes(features, shown.bboxes, shown.labels).masks.any(0).flatten()
+        covered = float(inside[salient.topk(max(1, round(SALIENT_SHARE * len(salient)))).indices].float().mean())
+        scores, rows = predictions.scores.cpu().max(0)
+        sightings = []
+        for label in sorted({*tags, *(scores >= DISPUTE_SCORE).nonzero()[:, 0].tolist()} - {*info.get("unknown", ())}):
+            box = predictions.boxes[rows[label], label].cpu()[None]
+            example = replace(photo, boxes=box.numpy(), scores=scores[[label]].numpy(), labels=np.array([label]))
+            side = areas(features.view.to_view(box)).clamp(min=0).sqrt() / features.stride("tokens")
+            agreement = max(pairwise_iou(box, seeds.boxes[seeds.labels == label])[0].tolist(), default=0)
+            sightings.append(Sighting(example, label in tags, float(side), agreement, covered))
+        if "drawn" not in info or info.get("partly_drawn"):
+            return photo, sightings, None
+        found = PhotoBoxes.of(photo.path, photo.name, features.view.photo_shape, model.postprocess(predictions))
+        return (
+            photo,
+            sightings,
+            (found, Truth(seeds.boxes.numpy(), seeds.labels.numpy(), np.zeros(len(seeds.labels), bool))),
+        )
+
+    photos, sightings, boxed = [], defaultdict(list), []
+    for photo, seen, truth in progress(parallel_map(look, range(len(names))), "Finding boxes", len(names)):
+        photos.append(photo)
+        boxed += [truth] if truth else []
+        for each in seen:
+            sightings[int(each.example.labels[0])].append(each)
+    thresholds = _thresholds(sightings, boxed, model.num_classes)
+    return Survey([_above(photo, thresholds) for photo in photos], sightings, thresholds)
+
+
+def _above(photo: PhotoBoxes, thresholds: Sequence[float]) -> PhotoBoxes:
+    """The boxes that reach their class's threshold, and each class's best whatever its score."""
+    keep = photo.scores >= np.array(thresholds)[photo.labels]
+    keep[np.unique(photo.labels, return_index=True)[1]] = True
+    return replace(photo, boxes=photo.boxes[keep], scores=photo.scores[keep], labels=photo.labels[keep])

@@ -14,6 +14,7 @@ from .patches import Patches, regularised
 
 MAX_PHOTOS = 300  # with a class, and without
 NEGATIVE_SHARE, MIN_NEGATIVES = 0.05, 5  # fewer photos without a class say nothing about it
+MIN_RIVALRY = 20  # photos; fewer may share all their tags by chance
 JUDGED_PATCHES = 6  # a photo's score is the mean of its best so many
 
 
@@ -22,7 +23,8 @@ class Direction(NamedTuple):
 
     peak: Tensor  # (D,) towards its most telling part
     extent: Tensor  # (D,) towards all of it
-    area: float  # the share of a photo that this typically covers
+    rounds: int  # by how many it grew
+    area: float  # the share of a photo that it typically covers
     auc: float | None  # how well ``peak`` tells the tag of a photo that is left out; None without negatives
 
 
@@ -91,24 +93,37 @@ class DirectionFinder:
             direction = self.inverses[-1] @ ((inside - outside).flatten() @ patches.tokens.flatten(0, 1)) / len(scores)
         return tuple(map(torch.stack, zip(*rounds)))  # type: ignore[return-value]
 
+    def _foreground(self, without: Tensor) -> Tensor:
+        """The direction in which the patches differ most, towards the more salient ones, but not towards the objects
+        of another direction."""
+        patches, axis = self.patches, torch.linalg.eigh(self.patches.covariance).eigenvectors[:, -1]
+        objects = torch.linalg.solve(self.inverses[0], without)
+        axis = axis - without * (axis @ objects) / (without @ objects + 1e-9)
+        return axis * (patches.shares * patches.saliency * (patches.tokens @ axis)).sum().sign()
+
     def _rows(self, present: Tensor, absent: Tensor) -> Tensor:
         return torch.cat([each.nonzero()[:MAX_PHOTOS, 0] for each in (present, absent)])
 
     def _order(self, present: Tensor, absent: Tensor, judged: Tensor) -> list[int]:
-        """Classes with negatives first, each group by how far its salient patches set its photos apart."""
+        """First the classes with negatives, by how far their salient patches set their photos apart. Then the others,
+        by their number of photos: whoever tags overlooks the most salient thing least often."""
         patches = self.patches
         salient = patches.peaks(patches.saliency[..., None], self.peak["first"])[:, 0]
         own, others = _shares(present.T.float()), _shares(absent.T.float())
-        directions = (own @ (salient - patches.means) + (own - others) @ salient * judged[:, None]) @ self.inverses[0]
+        directions = (own @ (salient - patches.means) + (own - others) @ salient) @ self.inverses[0]
         scores = torch.cat([_photo_scores(patches.tokens @ some.T) for some in directions.split(64)], 1).T
         gaps = ((own - others) * (scores - scores.mean(1, keepdim=True))).sum(1) / (scores.std(1, correction=0) + 1e-9)
-        return [label for label in (gaps + 100 * judged).argsort(descending=True).tolist() if present[:, label].any()]
+        ranks = (gaps + 100).where(judged, present.float().mean(0))
+        return [label for label in ranks.argsort(descending=True, stable=True).tolist() if present[:, label].any()]
 
     def __call__(self, present: Tensor, absent: Tensor) -> dict[int, Direction]:
         """From the (n, C) tags of the patches' photos. A class that is on none gets no direction."""
         judged = absent.sum(0) >= max(NEGATIVE_SHARE * len(absent), MIN_NEGATIVES)
         free, found = torch.ones_like(self.patches.shares, dtype=torch.bool), dict[int, Direction]()
-        foreground = None
+        # Tags cannot tell apart classes that are on all photos. The first keeps to what is most salient, and the next
+        # gets the rest of the foreground.
+        rivals = ~judged & (present.sum(0) > max(len(present) / 2, MIN_RIVALRY))
+        rivals &= rivals.sum() > 1
         for label in self._order(present, absent, judged):
             rows = self._rows(present[:, label], absent[:, label] & judged[label])
             patches, has = self.patches.take(rows), present[rows, label]
@@ -127,14 +142,14 @@ class DirectionFinder:
                 good &= gains >= self.extent["auc"] * gains[0]
             last = int(F.pad(good[1:], (1, 0), value=True).nonzero()[-1])
             peak, extent = directions[0], directions[last]
-            # Tags cannot tell apart classes that are on all photos. The first keeps to what is most salient, and what
-            # that would have grown into is left to the next.
-            if not judged[label] and foreground is not None:
-                peak = extent = foreground
-            elif not judged[label] and (~judged & (present.sum(0) > len(present) / 2)).sum() > 1 < has.sum() / 20:
-                extent, last, foreground = peak, 0, directions[-1]
+            if rivals[label] and (earlier := [found[each].peak for each in found if rivals[each]]):
+                peak = extent = self._foreground(earlier[0])
+                maps[last] = self._grow(own, peak, free[rows[has]])[2][0]
+            elif rivals[label]:
+                extent, last = peak, 0
             claimed = maps[last] > self.claim_thr
             free[rows[has]] &= ~claimed
             area = float((own.shares * claimed).sum(1).median())
-            found[label] = Direction(peak, extent, area, 1 - errors[best] if judged[label] else None)
+            held_out = 1 - errors[best] if judged[label] else None
+            found[label] = Direction(peak, extent, last, area, held_out)
         return found

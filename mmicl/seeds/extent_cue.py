@@ -20,7 +20,7 @@ from .picking import picked_seeds
 from .records import Seeds, TaggedFeatures
 from .regions import region_seeds, unit_range
 
-TRIAL_PHOTOS = 8  # on which a class's objects are measured
+TRIAL_PHOTOS = 10  # on which a class's objects are measured
 MAX_SMOOTHED = 4096  # cells; smoothing takes the square of their number
 
 
@@ -34,10 +34,10 @@ class ExtentCue:
         smoothing: Temperature of the softmax over the tokens' cosines, by which the maps of regions are smoothed.
         regions: Settings of :func:`region_seeds`, which outlines most classes.
         picking: Settings of :func:`picked_seeds`, with the config of its ``grouping``.
-        small: A class's boxes are picked if it covers less than this ``area`` of a photo and the picked ones are less
-            than ``side`` cells long,
-        crowded: or if a photo has at least this ``count`` of them and they are at least ``side`` cells long. Smaller
-            ones that cover much are the specks of a texture.
+        small: A class's boxes are picked if it grew by at most so many ``rounds``, covers less than this ``area`` of a
+            photo, and the picked ones are less than ``side`` cells long;
+        crowded: or if it covers more than this ``area``, with at least ``count`` boxes that are ``side`` cells long.
+            Smaller ones are the specks of a texture.
     """
 
     def __init__(
@@ -69,7 +69,10 @@ class ExtentCue:
             self.weights[label] = direction.peak
 
         def needs_picking(label: int) -> bool:
-            counts, sides = [], []
+            found, counts, sides = self.found[label], [], []
+            small = found.rounds <= self.small["rounds"] and found.area < self.small["area"]
+            if not small and found.area <= self.crowded["area"]:
+                return False
             for index in patches.photos[present[:, label]][:TRIAL_PHOTOS].tolist():
                 features = photos.features(index, aids=True)
                 seeds = self(features, photos.present[index].nonzero()[:, 0])
@@ -77,8 +80,8 @@ class ExtentCue:
                 counts.append(len(boxes))
                 sides.append(areas(boxes).sqrt().mean())
             count, side = torch.tensor(counts).float().quantile(0.5), torch.stack(sides).nanquantile(0.5)
-            small = self.found[label].area < self.small["area"] and side < self.small["side"]
-            return bool(small or (count >= self.crowded["count"] and side >= self.crowded["side"]))
+            crowded = count >= self.crowded["count"] and side >= self.crowded["side"]
+            return bool(side < self.small["side"] if small else crowded)
 
         for label, picked in zip(self.found, list(parallel_map(needs_picking, self.found))):
             self.picked[label], self.weights[label] = picked, self.found[label][0 if picked else 1]

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -78,13 +79,17 @@ class PasteInstances(PreparedTransform):
         if preparation.seeds is None:
             raise UserError("In the pipeline, PasteInstances must come after mmicl.LoadSeeds.")
         self.store, self.seeds = preparation.store(self), preparation.seeds
-        self.sources: dict[int, list[str]] = defaultdict(list)  # for each class, photos with one large object of it
-        for info in preparation.infos:
-            seeds = self.seeds(info["img_path"])
+        self.find_sources(info["img_path"] for info in preparation.infos)
+
+    def find_sources(self, paths: Iterable[str]) -> None:
+        """For each class, those of these photos that have one large object of it."""
+        self.sources: dict[int, list[str]] = defaultdict(list)
+        for path in paths:
+            seeds = self.seeds(path)
             labels = seeds.labels.tolist()
             for label, mask in zip(labels, seeds.masks.numpy()):
                 if labels.count(label) == 1 and min(mask.any(0).sum(), mask.any(1).sum()) > self.min_source:
-                    self.sources[label].append(info["img_path"])
+                    self.sources[label].append(path)
 
     def _source(self, label: int) -> Tensor:
         """(h, w, D + 1): the tokens of an object of this class times its mask, and that mask."""

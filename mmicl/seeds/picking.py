@@ -9,7 +9,7 @@ from torch import Tensor
 from mmicl.features import Features
 from mmicl.features.tiles import tiles
 from mmicl.ops import average_roi_pool
-from mmicl.ops.boxes import areas, clip_boxes, pairwise_iou
+from mmicl.ops.boxes import areas, clip_boxes, shared_area
 
 from .records import Seeds
 
@@ -49,8 +49,7 @@ def _apart(boxes: Tensor, scores: Tensor, least: float) -> list[int]:
     order, kept = order[scores[order] > least * scores.amax()], list[int]()
     while len(order) and len(kept) < MAX_SEEDS:
         kept.append(int(order[0]))
-        iou, sizes = pairwise_iou(boxes[order[:1]], boxes[order])[0], areas(boxes[order])
-        shared = iou * (sizes + sizes[0]) / (1 + iou)
+        shared, sizes = shared_area(boxes[order[:1]], boxes[order])[0], areas(boxes[order])
         order = order[1:][(shared < MAX_SHARED * sizes.minimum(sizes[0]))[1:]]
     return kept
 

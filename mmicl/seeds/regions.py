@@ -35,6 +35,8 @@ def instance_masks(
     """
     weights = strength.numpy()
     inside = weights > 0
+    if not inside.any():
+        return []
     if inside.sum() > MAX_SPLIT or weights.size > 2 * MAX_SPLIT:  # far apart, or in other tiles, keys mean little
         groups = ndimage.label(inside, np.ones((3, 3)))[0] - 1
     else:

@@ -1,8 +1,6 @@
 """Find the seeds of a whole data set once, and keep them."""
 
-import hashlib
 import inspect
-import json
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +13,7 @@ from mmicl.features import Preparation, PreparedTransform
 from mmicl.features.photo_cache import PhotoCache
 from mmicl.files import file_digest
 from mmicl.registry import TASK_UTILS, TRANSFORMS
+from mmicl.tensor_cache import TensorCache
 
 from .records import Seeds, SeedSource, TaggedFeatures
 
@@ -63,31 +62,42 @@ class LoadSeeds(PreparedTransform):
 
     def __init__(self, *, sources: Sequence[dict]) -> None:
         self.sources = sources
+        self.replaced: dict[str, tuple[Tensor, Tensor, Tensor]] = {}  # boxes, labels and weights that overrule them
 
     def prepare(self, preparation: Preparation) -> None:
         store, infos = preparation.store(self), preparation.infos
         present, unknown = (_marks(infos, key, preparation.model.num_classes) for key in ("tags", "unknown"))
         paths = [info["img_path"] for info in infos]
-        keys = [_digest([store.cache.keys[info["img_path"]], info["tags"], info.get("unknown")]) for info in infos]
+        keys = [
+            TensorCache.key([store.cache.keys[info["img_path"]], info["tags"], info.get("unknown")]) for info in infos
+        ]
         code = [_code_digest(TASK_UTILS.get(cfg["type"])) for cfg in self.sources]
         recipe = dict(
-            features=store.cache.recipe, sources=self.sources, code=code, photos=_digest(keys), classes=present.shape[1]
+            features=store.cache.recipe,
+            sources=self.sources,
+            code=code,
+            photos=TensorCache.key(keys),
+            classes=present.shape[1],
         )
         self.cache = PhotoCache("seeds", recipe, dict(zip(paths, keys)))
         missing, index = self.cache.missing(), {path: i for i, path in enumerate(paths)}
-        find = _Finder(self.sources if missing else (), TaggedFeatures(store, paths, present, ~(present | unknown)))
+        self.photos = TaggedFeatures(store, paths, present, ~(present | unknown))
+        find = _Finder(self.sources if missing else (), self.photos)
         self.cache.fill(lambda path: find(index[path])._asdict(), missing)
         preparation.seeds = self.load
 
-    def load(self, path: str) -> Seeds:
+    def found(self, path: str) -> Seeds:
+        """What the sources found."""
         return Seeds(**self.cache.load(path))
+
+    def load(self, path: str) -> Seeds:
+        if path not in self.replaced:
+            return self.found(path)
+        boxes, labels, weights = self.replaced[path]
+        return Seeds.of_boxes(self.photos.store.load(path), boxes, labels)._replace(weights=weights)
 
     def transform(self, results: dict) -> dict:
         return results | dict(seeds=self.load(results["img_path"]))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def _code_digest(source: type | None) -> str:
@@ -95,6 +105,6 @@ def _code_digest(source: type | None) -> str:
     try:
         file = Path(inspect.getfile(source))  # type: ignore[arg-type]
         ours = file.parent == Path(__file__).parent
-        return _digest(list(map(file_digest, sorted(file.parent.glob("*.py")) if ours else [file])))
+        return TensorCache.key(list(map(file_digest, sorted(file.parent.glob("*.py")) if ours else [file])))
     except (OSError, TypeError):  # defined in a notebook
         return uuid.uuid4().hex

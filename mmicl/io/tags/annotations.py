@@ -1,4 +1,4 @@
-"""Tags, and boxes for scoring, from a COCO, VOC or YOLO annotation set."""
+"""Tags, and boxes, from a COCO, VOC or YOLO annotation set."""
 
 import json
 from pathlib import Path, PurePosixPath
@@ -12,7 +12,7 @@ from mmicl.io.images import stated_shape
 from mmicl.io.photos import PhotoFolder
 from mmicl.io.text import read_bytes, read_text
 
-from .entries import Box, Entry
+from .entries import Box, Entry, Review
 
 MAX_MEGABYTES = 1000
 YOLO_CLASS_LISTS = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
@@ -30,6 +30,10 @@ def read_coco(path: Path, *, with_boxes: bool) -> list[Entry]:
         for image in content["images"]:
             size = tuple(float(image.get(side) or 0) for side in ("height", "width"))
             entries[image["id"]] = Entry(str(image["file_name"]), [], size=size)
+            if "partly_done" in image:
+                stated = bool(image["partly_done"]) and isinstance(image.get("tags"), list)
+                entries[image["id"]].review = Review(bool(image["partly_done"]), stated)
+                entries[image["id"]].tags = list(map(str, image["tags"])) if stated else []
         if len(entries) < len(content["images"]):
             raise ValueError("two images have the same id")
         for annotation in content["annotations"]:

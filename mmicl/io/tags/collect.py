@@ -14,7 +14,7 @@ from mmicl.io.photos import PhotoFolder
 from mmicl.io.text import class_numbers, fold
 
 from .annotations import is_voc_split, read_coco, read_files
-from .entries import Box, Entry
+from .entries import Box, Entry, Review
 from .meaning import check_class_count, class_names, drop_non_classes
 from .tag_tables import read_table
 
@@ -36,6 +36,9 @@ class TaggedPhotos:
     problems: list[str]  # names that match no photo, several, or one of another size
     skipped: dict[str, list[str]] = field(default_factory=dict)  # by reason
     unknown: dict[Path, list[int]] = field(default_factory=dict)  # classes that a photo may or may not show
+    complete: dict[Path, bool] = field(default_factory=dict)  # for photos whose boxes teach: whether those are all
+    reviewed: dict[Path, Review] = field(default_factory=dict)
+    has_boxes: bool = False  # whether the file has any, read or not
 
     def _counts(self, labels: dict[Path, list[int]]) -> list[int]:
         counts = Counter(label for each in labels.values() for label in each)
@@ -45,17 +48,28 @@ class TaggedPhotos:
         """How many photos each class is on."""
         return self._counts(self.labels)
 
-    def without(self, photos: Collection[Path]) -> "TaggedPhotos":
+    def without(self, photos: Collection[Path], *, keep_classes: bool = False) -> "TaggedPhotos":
         """The same without these photos, and without any class that only they show."""
         labels = {photo: each for photo, each in self.labels.items() if photo not in photos}
-        new = {old: new for new, old in enumerate(sorted({label for each in labels.values() for label in each}))}
+        used = range(len(self.classes)) if keep_classes else {label for each in labels.values() for label in each}
+        new = {old: new for new, old in enumerate(sorted(used))}
+        complete = {photo: whole for photo, whole in self.complete.items() if photo in labels}
         unknown = {photo: [new[i] for i in each if i in new] for photo, each in self.unknown.items() if photo in labels}
         labels = {photo: [new[label] for label in each] for photo, each in labels.items()}
-        return replace(self, classes=[self.classes[old] for old in new], labels=labels, unknown=unknown)
+        classes = [self.classes[old] for old in new]
+        return replace(self, classes=classes, labels=labels, unknown=unknown, complete=complete)
 
     def summary(self) -> str:
         negatives = sum(not labels for labels in self.labels.values())
         lines = [f"Photos: {len(self.labels)}, of which {negatives} have no tag", f"Classes: {len(self.classes)}"]
+        if self.complete:
+            boxes, partly = (
+                sum(len(self.boxes[photo]) for photo in self.complete),
+                list(self.complete.values()).count(False),
+            )
+            lines.insert(
+                1, f"Boxes: {boxes}, on {len(self.complete)} photos" + f", {partly} of them partly done" * bool(partly)
+            )
         for name, count, doubts in zip(self.classes, self.counts(), self._counts(self.unknown)):
             lines.append(f"  {count:>6}  {name}" + f" (unknown on {doubts})" * bool(doubts))
         lines += [f"Skipped, {why}: {len(what)}{bullet_list(what, 5)}" for why, what in self.skipped.items() if what]
@@ -136,7 +150,7 @@ def read_tags(photos: PhotoFolder, source: Path | None, *, with_boxes: bool = Fa
         labels[photo].update(number[fold(tag)] for tag in entry.tags)
         unknown[photo].update(number[fold(tag)] for tag in entry.unknown if fold(tag) in number)
         boxes[photo] += entry.boxes
-        if with_boxes and entry.tags and not entry.boxes:
+        if with_boxes and entry.tags and not entry.boxes and not entry.review:
             problems.append(f"{entry.name}: has a tag but no box")
     unlisted = [photos.name(photo) for photo in photos.photos if photo not in labels]
     skipped |= {"not in the tags file" if source else "not in a sub-folder": unlisted}
@@ -147,6 +161,8 @@ def read_tags(photos: PhotoFolder, source: Path | None, *, with_boxes: bool = Fa
         problems,
         skipped | {"in a format that is not read": list(map(photos.name, photos.passed_over))},
         {photo: sorted(doubts) for photo in labels if (doubts := unknown[photo] - labels[photo])},
+        reviewed={found[entry.name]: entry.review for entry in entries if entry.review},
+        has_boxes=any(entry.drawn for entry in entries),
     )
 
 

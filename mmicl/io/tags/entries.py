@@ -5,11 +5,23 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Box:
-    """A drawn box. Only ``--val`` reads these."""
+    """A drawn box. ``--tags`` never reads these."""
 
     tag: str
     corners: tuple[float, ...]
     ignored: bool
+
+    @property
+    def area(self) -> float:
+        return max(0, self.corners[2] - self.corners[0]) * max(0, self.corners[3] - self.corners[1])
+
+
+@dataclass(frozen=True)
+class Review:
+    """What the review page says of a photo, beside its boxes."""
+
+    partly_done: bool  # its boxes are right, but may not be all
+    tags_stated: bool  # its tags are given too
 
 
 @dataclass
@@ -22,3 +34,4 @@ class Entry:
     unknown: list[str] = field(default_factory=list)  # classes that the photo may or may not show
     size: tuple[float, ...] = ()  # the height and width that the file states
     drawn: bool = False  # whether its tags name things that someone drew a box around
+    review: Review | None = None

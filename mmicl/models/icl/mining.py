@@ -85,7 +85,7 @@ class SeedWeigher(nn.Module):
     looks unlike the rest of its class. The confidence is that of the best proposal near the box.
 
     It is taken relative to the class's running mean, up to 1. Otherwise a class that is slow to be learnt is taught
-    ever less.
+    ever less. A seed whose own weight is above 1 is known to be right, and keeps that.
 
     Args:
         near_iou: Above this a proposal is near.
@@ -120,4 +120,4 @@ class SeedWeigher(nn.Module):
         weights = ((confidence + 1e-6) / self.typical[seeds.labels]).clamp(max=1)
         means = self.typical.scatter_reduce(0, seeds.labels, confidence, "mean", include_self=False)
         blend_(self.typical, means, self.momentum)
-        return seeds._replace(scores=weights)
+        return seeds._replace(scores=seeds.scores * weights.where(seeds.scores <= 1, 1))
