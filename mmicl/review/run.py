@@ -63,7 +63,10 @@ class Run:
     def _read(self, report: dict, train: dict, coco: dict) -> None:
         self.classes: list[str] = train["metainfo"]["classes"]
         self.verdicts = {name: dict(report["classes"][name]) for name in self.classes}
-        self.command, self.metrics = dict(report["command"]), report.get("metrics", {})
+        self.command, scores = dict(report["command"]), report.get("val") or dict(classes={})
+        self.mean_ap = scores.get("AP50")  # on the photos of --val, as is each class's
+        for name, verdict in self.verdicts.items():
+            verdict["AP50"] = scores["classes"].get(name, {}).get("AP50")
         names, found = {each["id"]: each["name"] for each in coco["categories"]}, defaultdict(list)
         for annotation in coco["annotations"]:
             found[annotation["image_id"]].append(Box.of_coco(annotation, names))

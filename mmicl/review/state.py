@@ -151,6 +151,6 @@ def _compare(before: Run, after: Run) -> dict:
 
     return dict(
         classes=[dict(name=name, before=before.verdicts.get(name), after=now) for name, now in after.verdicts.items()],
-        metrics=[dict(name=name, before=before.metrics.get(name), after=now) for name, now in after.metrics.items()],
+        mean_ap=dict(before=before.mean_ap, after=after.mean_ap),
         photos=list(map(pair, chosen)),
     )

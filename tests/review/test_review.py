@@ -249,9 +249,11 @@ def test_training_shows_progress_and_failure_and_then_before_and_after(run, monk
 
     change(run / "boxes.json", lambda coco: [each.update(bbox=[1, 1, 2, 2]) for each in coco["annotations"]])
     change(run / "report.json", lambda report: report["classes"][ODD].update(doubtful=False))
+    change(run / "report.json", lambda report: report.update(val=dict(AP50=0.5, classes={ODD: dict(AP50=0.25)})))
     train("pass")
     compared = wait_for("state", "done")["comparison"]
     assert [compared["classes"][0][side]["doubtful"] for side in ("before", "after")] == [True, False]
+    assert (compared["mean_ap"], compared["classes"][0]["after"]["AP50"]) == (dict(before=None, after=0.5), 0.25)
     assert [compared["photos"][0][side][0][:2] for side in ("before", "after")] == [
         [ODD, [5, 5, 14, 14]],
         [ODD, [1, 1, 3, 3]],

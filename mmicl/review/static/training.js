@@ -8,8 +8,13 @@ const POLL_MS = 500;
 const TITLES = { running: "Training", done: "Before and after", failed: "Training failed", stopped: "Training was stopped" };
 
 const row = (tag, ...cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
-const verdict = (each) => (each ? make("span", { className: each.doubtful ? "warn" : "good" }, each.doubtful ? "Doubtful" : "Looks fine") : "–");
-const score = (share) => (share === null ? "–" : (100 * share).toFixed(1));
+const score = (share) => typeof share === "number" && `${percent(share)} AP`;
+
+function verdict(each) {
+  if (!each) return "–";
+  const words = make("span", { className: each.doubtful ? "warn" : "good" }, each.doubtful ? "Doubtful" : "No sign of trouble");
+  return make("span", {}, score(each.AP50) && `${score(each.AP50)} · `, words);
+}
 
 function pair(photo, { stamp, colourOf }) {
   const canvases = [make("canvas"), make("canvas")];
@@ -22,16 +27,14 @@ function pair(photo, { stamp, colourOf }) {
   return make("figure", { title: photo.name }, make("span", {}, "Before"), make("span", {}, "After"), ...canvases);
 }
 
-function comparison({ classes, metrics, photos, spot_check: check }, host) {
+function comparison({ classes, mean_ap: mean, photos, spot_check: check }, host) {
   const named = (name) => {
     const swatch = make("i");
     swatch.style.background = host.colourOf(name);
     return make("span", {}, swatch, name);
   };
-  const rows = [
-    ...metrics.map(({ name, before, after }) => row("td", name, score(before), score(after), "On the photos of --val")),
-    ...classes.map(({ name, before, after }) => row("td", named(name), verdict(before), verdict(after), after.reasons?.join(" "))),
-  ];
+  const rows = classes.map(({ name, before, after }) => row("td", named(name), verdict(before), verdict(after), after.reasons.join(" ")));
+  if (mean.after !== null) rows.unshift(row("td", "All classes", score(mean.before), score(mean.after), "Average precision on the photos of --val: 100% is every object found, and no wrong box."));
   if (check.checked) rows.push(row("td", "Spot check", `${percent(check.right / check.checked)} right`, "–", "The new model has a spot check of its own."));
   return [
     make("table", {}, row("th", "", "Before", "After", ""), ...rows),
