@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from mmicl import __version__
 from mmicl.apis import Detector
@@ -74,7 +75,8 @@ class _Job:
             return Frame(frame.time, with_boxes(frame.pixels, photo, classes, DRAWING_SIDE)) if drawing else frame
 
         with writing_clip(drawing, every=self.every, comment=SIGNATURE) if drawing else nullcontext() as add:
-            for frame in parallel_map(work, read_frames(clip, self.every)):
+            frames = parallel_map(work, read_frames(clip, self.every))
+            for frame in tqdm(frames, clip.name, unit="frame", leave=False, disable=None, delay=5):
                 if add:
                     add(frame)
 

@@ -104,6 +104,7 @@ class Journal:
         """The file stays only if there is something to carry on from."""
         with suppress(UserError):
             finished = finished or not self._run("SELECT 1 FROM files LIMIT 1")
-        self._database.close()
+        with self._lock:  # after an interruption, a thread may still be at work
+            self._database.close()
         if finished and self.path:
             self.path.unlink(missing_ok=True)
