@@ -49,8 +49,7 @@ function show({ state, stage, done, total, seconds, error }) {
   $("#train").textContent = running ? "Training…" : "Train again";
   $("#stop").hidden = $("#running").hidden = !running;
   $("#running p").textContent = `${stage}${total ? `: ${done} of ${total}` : ""} · ${seconds} s. You can keep reviewing meanwhile.`;
-  if (total) Object.assign(bar, { max: total, value: done });
-  else bar.removeAttribute("value");
+  Object.assign(bar, { max: total || 1, value: done });
   $("#comparison").replaceChildren(...(running || state === "done" ? [] : [error && make("pre", {}, error), make("p", {}, "Your edits are saved.")].filter(Boolean)));
 }
 
