@@ -97,7 +97,9 @@ def test_int8_is_a_third_of_the_size_and_finds_the_person(tiled, tmp_path):
 def test_another_vit_exports_and_a_wrong_graph_is_not_written(tmp_path, monkeypatch, float32):
     save_file(timm.create_model("test_vit").state_dict(), weights := tmp_path / "vit.safetensors")
     model = variant(tmp_path / "model.pth", 128, 16, arch="test_vit", weights=str(weights))
-    export(model, tmp_path / "a.onnx")
+    with monkeypatch.context() as patch:  # as on a CPU that has it
+        patch.setattr("mmicl.features.backbones.vit.fast_dtype", lambda device: torch.bfloat16)
+        export(model, tmp_path / "a.onnx")
     assert_finds_the_same(model, tmp_path / "a.onnx", [(96, 128)], count=1, iou=0.8, slack=0.001)
     monkeypatch.setattr(graph, "clip_boxes", lambda boxes, size: boxes / 3)
     with pytest.raises(UserError, match="does not find what"):
