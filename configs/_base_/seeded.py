@@ -13,14 +13,15 @@ __cue = dict(
             # The first finds a thing in its scene; the second a mark on a thing that the negatives show too; the third
             # what does not catch the eye, at the risk of learning the scene.
             attempts=[
-                dict(negatives=0.5, ridge=30, saliency=0.5),
-                dict(negatives=1, ridge=5, saliency=0.5),
-                dict(negatives=1, ridge=5, saliency=0),
+                dict(negatives=0.5, ridge=30, saliency=0.5, margin=0),
+                dict(negatives=1, ridge=5, saliency=0.5, margin=0.08),
+                dict(negatives=1, ridge=5, saliency=0, margin=0.15),
             ],
-            margin=0.06,
         ),
         # A higher threshold stays on an animal's head. A small object grows into its scene, and loses contrast.
         extent=dict(thr=0.5, rounds=8, ridge=30, contrast=0.88, dip=0.72, auc=0.8),
+        # Keeps a chair from growing into all furniture, and a boat into its harbour. Animals would lose their legs.
+        unclear=dict(below=6, false_weight=5, ridge=5, few=40, anchor=0.15),
         claim_thr=0.62,
     ),
     smoothing=0.1,
@@ -36,7 +37,7 @@ __cue = dict(
         rank_power=0.17,
         least=0.58,
     ),
-    small=dict(rounds=1, area=0.08, side=3.6),
+    small=dict(area=0.1, side=3.6),
     crowded=dict(area=0.3, count=4.5, side=3.5),
 )
 

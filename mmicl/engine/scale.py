@@ -48,7 +48,7 @@ def candidate_sizes(shapes: Sequence[tuple[int, int]], stride: int) -> list[int]
     sizes = [min(USUAL_SIZE, max(SMALL_PHOTO_SIZE, stride * round(MAX_ENLARGEMENT * own / stride)))]
     top = min(max(own, USUAL_SIZE), affordable, MAX_SIZE)
     while top >= MIN_STEP * sizes[-1]:
-        sizes.append(int(top if top < MIN_STEP * 2 * sizes[-1] else 2 * sizes[-1]))
+        sizes.append(int(top if top < 2 * MIN_STEP * sizes[-1] else 2 * sizes[-1]))
     return sizes
 
 

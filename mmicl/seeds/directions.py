@@ -1,7 +1,7 @@
 """For each class, the direction among the tokens in which its objects lie. All are linear discriminants.
 
 *Which* thing a tag means is decided on a few salient patches a photo, so that the scene cannot stand in for it. *How
-far* it reaches is then decided against the rest of the same photos, so that other classes have no say in that.
+far* it reaches is then decided against the rest of the same photos, so that similar things do not shrink it.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from .patches import Patches, regularised
 MAX_PHOTOS = 300  # with a class, and without
 NEGATIVE_SHARE, MIN_NEGATIVES = 0.05, 5  # fewer photos without a class say nothing about it
 MIN_RIVALRY = 20  # photos; fewer may share all their tags by chance
+MAX_FALSE = 0.7  # of what an object is set against; the rest is always its own photo
 JUDGED_PATCHES = 6  # a photo's score is the mean of its best so many
 
 
@@ -23,7 +24,6 @@ class Direction(NamedTuple):
 
     peak: Tensor  # (D,) towards its most telling part
     extent: Tensor  # (D,) towards all of it
-    rounds: int  # by how many it grew
     area: float  # the share of a photo that it typically covers
     auc: float | None  # how well ``peak`` tells the tag of a photo that is left out; None without negatives
 
@@ -48,17 +48,21 @@ class DirectionFinder:
         peak: So many ``patches`` of a photo are the object, after a start from the ``first`` most salient, for some
             ``rounds``. Each of the ``attempts`` has the share of its contrast that is with the ``negatives`` and not
             with the rest of the photo, its ``ridge``, and the weight of ``saliency``. A later one is taken if it halves
-            the errors on photos that are left out, and gains a ``margin`` of AUC.
+            the errors on photos that are left out, and gains its ``margin`` of AUC.
         extent: Patches above ``thr`` of their photo's range are the object, for some ``rounds``, with a ``ridge``. The
             last round counts that has kept the share ``contrast`` of the object's contrast with its photo, never fell
             to ``dip`` on the way, and has kept the share ``auc`` of its AUC above chance.
+        unclear: An object whose contrast ends ``below`` this is grown again, and what passes in photos without it then
+            counts against it, by its amount times ``false_weight``. It has its own ``ridge``, larger for under ``few``
+            photos, and the ``anchor`` is how much of the peak stays in.
         claim_thr: Patches above this are taken.
     """
 
-    def __init__(self, patches: Patches, *, peak: dict, extent: dict, claim_thr: float) -> None:
-        self.patches, self.peak, self.extent, self.claim_thr = patches, peak, extent, claim_thr
-        ridges = [each["ridge"] for each in (*peak["attempts"], extent)]
-        self.inverses = torch.stack([regularised(patches.covariance, ridge).inverse() for ridge in ridges])
+    def __init__(self, patches: Patches, *, peak: dict, extent: dict, unclear: dict, claim_thr: float) -> None:
+        self.patches, self.peak, self.extent, self.unclear, self.claim_thr = patches, peak, extent, unclear, claim_thr
+        self.inverses = torch.stack(
+            [regularised(patches.covariance, each["ridge"]).inverse() for each in peak["attempts"]]
+        )
 
     def _locate(self, patches: Patches, present: Tensor, free: Tensor, *, judged: bool) -> tuple[Tensor, Tensor]:
         """Each attempt's direction, (K, D), and the (n, K) score of each photo as if it had been left out."""
@@ -66,31 +70,46 @@ class DirectionFinder:
         against, lean = (torch.tensor([float(each[key]) for each in attempts]) for key in ("negatives", "saliency"))
         against, taken = against * judged, 100 * ~free[..., None]
         positives, negatives = _shares(present.float())[:, None], _shares((~present).float())[:, None]
-        salient = patches.peaks(patches.saliency[..., None] - taken, self.peak["first"])
+        # With no negatives, more rounds would only home in on the most uniform patches, which are often artefacts.
+        saliency, rounds = (patches.saliency, self.peak["rounds"]) if judged else (patches.broad, 0)
+        salient = patches.peaks(saliency[..., None] - taken, self.peak["first"])
         objects = salient.where(lean[:, None] > 0, patches.means[:, None])
-        for number in range(self.peak["rounds"] + 1):
+        for number in range(rounds + 1):
             parts = (positives - against * negatives)[..., None] * objects
             parts = parts - ((1 - against) * positives)[..., None] * patches.means[:, None]
             parts = (parts.transpose(0, 1) @ self.inverses[: len(attempts)]).transpose(0, 1)
             scores = patches.tokens @ (parts.sum(0) - parts * (present.sum() > 1)).mT
-            if number < self.peak["rounds"]:
-                ranks = patches.standardised(scores) + lean * patches.saliency[..., None] - taken
+            if number < rounds:
+                ranks = patches.standardised(scores) + lean * saliency[..., None] - taken
                 objects = patches.peaks(ranks, self.peak["patches"])
         return parts.sum(0), _photo_scores(scores)
 
-    def _grow(self, patches: Patches, direction: Tensor, free: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """In photos with the class, each round's direction, its contrast, and its (n, P) map from 0 to 1."""
-        rounds = []
-        for _ in range(self.extent["rounds"] + 1):
-            scores = patches.tokens @ direction
-            scores = scores - scores.amin(1, keepdim=True)
-            scores = scores / (scores * free).amax(1, keepdim=True).clamp(min=1e-9)
-            above = scores > self.extent["thr"]
-            inside, outside = (_shares(patches.shares * free * each) for each in (above, ~above))
+    def _unit(self, direction: Tensor) -> Tensor:
+        """Scaled so that the patches' scores have a deviation of 1."""
+        return direction / (direction @ self.patches.covariance @ direction + 1e-12).sqrt()
+
+    def _grow(
+        self, own: Patches, peak: Tensor, free: Tensor, others: Patches | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each round's direction, and in the photos with the class its contrast and its (n, P) map from 0 to 1."""
+        cfg, direction, rounds = self.extent | (self.unclear if others else {}), peak, []
+        inverse = regularised(own.covariance, cfg["ridge"] * max(1, cfg.get("few", 0) / len(own.tokens))).inverse()
+        for _ in range(cfg["rounds"] + 1):
+            scores = own.tokens @ direction
+            low = scores.amin(1, keepdim=True)
+            span = ((scores - low) * free).amax(1, keepdim=True).clamp(min=1e-9)
+            scores = (scores - low) / span
+            above = own.shares * free * (scores > cfg["thr"])
+            inside, outside = _shares(above), _shares(own.shares * free - above)
             centred = scores - (outside * scores).sum(1, keepdim=True)
             contrast = (inside * centred).sum(1) / ((outside * centred.square()).sum(1) + 1e-4).sqrt()
             rounds.append((direction, contrast.mean(), scores))
-            direction = self.inverses[-1] @ ((inside - outside).flatten() @ patches.tokens.flatten(0, 1)) / len(scores)
+            thing, rest = torch.stack([inside, outside]).flatten(1) @ own.tokens.flatten(0, 1) / len(scores)
+            if others:
+                false = others.shares * (others.tokens @ direction > (low + cfg["thr"] * span).median())
+                weight = cfg["false_weight"] * false.sum(1).mean() / above.sum(1).mean().clamp(min=1e-9)
+                rest = rest.lerp(_shares(false.flatten()) @ others.tokens.flatten(0, 1), weight.clamp(max=MAX_FALSE))
+            direction = self._unit(inverse @ (thing - rest)) + cfg.get("anchor", 0) * self._unit(peak)
         return tuple(map(torch.stack, zip(*rounds)))  # type: ignore[return-value]
 
     def _foreground(self, without: Tensor) -> Tensor:
@@ -127,13 +146,15 @@ class DirectionFinder:
         for label in self._order(present, absent, judged):
             rows = self._rows(present[:, label], absent[:, label] & judged[label])
             patches, has = self.patches.take(rows), present[rows, label]
-            own = patches.take(slice(int(has.sum())))  # type: ignore[arg-type]
+            own, others = patches.take(slice(int(has.sum()))), patches.take(slice(int(has.sum()), None))
             directions, scores = self._locate(patches, has, free[rows], judged=bool(judged[label]))
             best, errors = 0, (1 - auc(scores, has)).tolist()
             for number, error in enumerate(errors):
-                if error < min(errors[best] - self.peak["margin"], errors[best] / 2):
+                if error < min(errors[best] - self.peak["attempts"][number]["margin"], errors[best] / 2):
                     best = number
             directions, contrasts, maps = self._grow(own, directions[best], free[rows[has]])
+            if judged[label] and contrasts[-1] < self.unclear["below"]:
+                directions, contrasts, maps = self._grow(own, directions[0], free[rows[has]], others)
             good = (contrasts >= self.extent["contrast"] * contrasts[0]) & (
                 contrasts.cummin(0).values >= self.extent["dip"] * contrasts[0]
             )
@@ -148,8 +169,8 @@ class DirectionFinder:
             elif rivals[label]:
                 extent, last = peak, 0
             claimed = maps[last] > self.claim_thr
-            free[rows[has]] &= ~claimed
+            free[rows[has]] &= ~claimed & (maps[0] <= self.claim_thr)
             area = float((own.shares * claimed).sum(1).median())
             held_out = 1 - errors[best] if judged[label] else None
-            found[label] = Direction(peak, extent, last, area, held_out)
+            found[label] = Direction(peak, extent, area, held_out)
         return found

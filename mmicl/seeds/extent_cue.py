@@ -34,8 +34,8 @@ class ExtentCue:
         smoothing: Temperature of the softmax over the tokens' cosines, by which the maps of regions are smoothed.
         regions: Settings of :func:`region_seeds`, which outlines most classes.
         picking: Settings of :func:`picked_seeds`, with the config of its ``grouping``.
-        small: A class's boxes are picked if it grew by at most so many ``rounds``, covers less than this ``area`` of a
-            photo, and the picked ones are less than ``side`` cells long;
+        small: A class's boxes are picked if it covers less than this ``area`` of a photo and the picked ones are less
+            than ``side`` cells long;
         crowded: or if it covers more than this ``area``, with at least ``count`` boxes that are ``side`` cells long.
             Smaller ones are the specks of a texture.
     """
@@ -70,7 +70,7 @@ class ExtentCue:
 
         def needs_picking(label: int) -> bool:
             found, counts, sides = self.found[label], [], []
-            small = found.rounds <= self.small["rounds"] and found.area < self.small["area"]
+            small = found.area < self.small["area"]
             if not small and found.area <= self.crowded["area"]:
                 return False
             for index in patches.photos[present[:, label]][:TRIAL_PHOTOS].tolist():
@@ -83,8 +83,8 @@ class ExtentCue:
             crowded = count >= self.crowded["count"] and side >= self.crowded["side"]
             return bool(side < self.small["side"] if small else crowded)
 
-        for label, picked in zip(self.found, list(parallel_map(needs_picking, self.found))):
-            self.picked[label], self.weights[label] = picked, self.found[label][0 if picked else 1]
+        for (label, found), picked in zip(self.found.items(), list(parallel_map(needs_picking, self.found))):
+            self.picked[label], self.weights[label] = picked, found.peak if picked else found.extent
         return torch.ones_like(self.picked)
 
     def _smoothed(self, tokens: Tensor, maps: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmicl.compute import parallel_map
@@ -57,6 +58,7 @@ class Patches:
     tokens: Tensor  # (n, P, D), less the set's mean; the most salient first
     shares: Tensor  # (n, P) how much of its photo each stands for
     saliency: Tensor  # (n, P), in standard deviations of its photo
+    broad: Tensor  # (n, P), the mean saliency around each, in which single stray patches vanish
     means: Tensor  # (n, D) of whole photos
     covariance: Tensor  # (D, D)
 
@@ -64,16 +66,21 @@ class Patches:
     def of(cls, photos: TaggedFeatures, saliency: Tensor) -> "Patches":
         chosen = _balanced(photos.present)
         tokens = torch.empty(len(chosen), SALIENT + OTHERS, len(saliency))
-        shares, scores = torch.empty(2, *tokens.shape[:2])
+        shares, scores, broad = torch.empty(3, *tokens.shape[:2])
 
         def fill(row: int) -> None:
-            cells = photos.features(chosen[row]).cells("tokens").flatten(0, 1).float().cpu()
+            cells = photos.features(chosen[row]).cells("tokens").float().cpu()
+            around = F.avg_pool2d((cells @ saliency)[None], 3, 1, 1, count_include_pad=False).flatten()
+            cells = cells.flatten(0, 1)
             values, order = (cells @ saliency).sort(descending=True)
             first = min(SALIENT, max(len(cells) // 4, 1))  # a small photo repeats some
             places = [torch.arange(SALIENT) * first // SALIENT, torch.linspace(first, len(cells), OTHERS + 1)[:-1]]
             kept = torch.cat(places).long().clamp(max=len(cells) - 1)
             tokens[row] = cells[order[kept]]
-            scores[row] = (values[kept] - values.mean()) / (values.std(correction=0) + 1e-9)
+            scores[row], broad[row] = (
+                (each - values.mean()) / (values.std(correction=0) + 1e-9)
+                for each in (values[kept], around[order[kept]])
+            )
             shares[row, :SALIENT], shares[row, SALIENT:] = first / SALIENT, (len(cells) - first) / OTHERS
 
         list(parallel_map(fill, range(len(chosen))))
@@ -83,10 +90,10 @@ class Patches:
         some = slice(None, None, -(-len(chosen) // COVARIANCE_PHOTOS))
         weighted = (tokens[some] * shares[some, :, None].sqrt()).flatten(0, 1)
         covariance = weighted.T @ weighted / len(tokens[some])
-        return cls(torch.tensor(chosen), tokens, shares, scores, means - means.mean(0), covariance)
+        return cls(torch.tensor(chosen), tokens, shares, scores, broad, means - means.mean(0), covariance)
 
-    def take(self, rows: Tensor) -> "Patches":
-        fields = self.photos, self.tokens, self.shares, self.saliency, self.means
+    def take(self, rows: Tensor | slice) -> "Patches":
+        fields = self.photos, self.tokens, self.shares, self.saliency, self.broad, self.means
         return Patches(*(field[rows] for field in fields), self.covariance)  # type: ignore[call-arg]
 
     def peaks(self, scores: Tensor, count: int) -> Tensor:

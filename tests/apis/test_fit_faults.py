@@ -100,7 +100,7 @@ def test_a_long_strip_a_latin1_name_and_a_tiny_size_give_a_model_and_a_report(sc
 @pytest.mark.parametrize(("photos", "seen"), [(1, 2500), (730, 2500), (5011, 15_033), (200_000, 50_000)])
 def test_training_sees_as_many_photos_as_the_manual_says_with_checkpoints_on_the_way(photos, seen):
     tagged = TaggedPhotos(["dog"], {Path(str(i)): [0] for i in range(photos)}, {}, [])
-    cfg = recipe.adapted_config(tagged, size=None, backbone=None, seed=0)
+    cfg = recipe.adapted_config(tagged, size=504, backbone=None, seed=0)
     sampler, drawn = RoundSampler(dataset=range(photos), photos=cfg.train_dataloader.sampler.photos), []
     for epoch in range(cfg.train_cfg.max_epochs):
         sampler.set_epoch(epoch)

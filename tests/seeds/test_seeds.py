@@ -7,16 +7,20 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import DEFAULT, small_config
+from mmdet.datasets.transforms import RandomFlip
 from torchvision.ops import box_iou
 
 from mmicl.engine.stages import prepare_dataset
-from mmicl.features import Features, Preparation, View
+from mmicl.features import Features, PackTaggedInputs, Preparation, View
 from mmicl.registry import DATASETS, MODELS, TASK_UTILS
-from mmicl.seeds import PasteInstances, Seeds, TaggedFeatures
-from mmicl.seeds.classifier import training_order
+from mmicl.seeds import CropAroundSeeds, PasteInstances, Seeds, TaggedFeatures
 from mmicl.seeds.outline import snapped_box
+from mmicl.seeds.picking import box_contrast
 
 T = torch.tensor
+ROCK, BIRD, FISH, BODY, HORNS = range(1, 6)
+LOOKS, SALIENT = torch.eye(16), F.pad(T([0, 0, 1, 1, 0.6, 1]), (0, 10))
+LOOKS[HORNS, BODY] = 0.8
 
 
 def build(name, **changes):
@@ -27,47 +31,100 @@ def build(name, **changes):
 def features(tokens, instances):
     """From (H, W, D) tokens and the number of each cell's instance, which has its own keys and grey. Stride 10."""
     colours = instances.float().repeat_interleave(4, 0).repeat_interleave(4, 1)[..., None].expand(-1, -1, 3)
-    maps = dict(tokens=tokens, keys=F.one_hot(instances).float(), colours=colours)
+    maps = dict(tokens=tokens, keys=F.one_hot(instances, 8).float(), colours=colours)
     shape = 10 * tokens.shape[0], 10 * tokens.shape[1]
     return Features({name: cells.movedim(2, 0)[None] for name, cells in maps.items()}, View(shape, shape))
 
 
-def tagged(photos, present, absent=None):
-    store = SimpleNamespace(load=lambda index, **_: photos[index], device=torch.device("cpu"))
+def tagged(photos, present, salient, absent=None):
+    """``salient`` is the direction of the tokens that the backbone attends to."""
+    store = SimpleNamespace(
+        load=lambda index, **_: photos[index],
+        attention=lambda indices: [(photos[index].cells("tokens") @ salient).exp() for index in indices],
+        cache=SimpleNamespace(keys=range(len(photos))),
+        device=torch.device("cpu"),
+    )
     return TaggedFeatures(store, range(len(photos)), present, ~present if absent is None else absent)
 
 
-def trained_cue(photos):
-    cue = build("ExtentCue", training=dict(lr=0.05, weight_decay=0, epochs=1, limits=(160, 160)))
-    cue.without_negatives.update(lr=0.01)
-    assert cue.learn(photos).all()
+def painted(*things, scene=0, side=24):
+    """A photo of (kind, left, top, right, bottom) things, the later on top. Each kind is an axis of the tokens."""
+    kind, instance = torch.full((side, side), scene), torch.zeros(side, side, dtype=torch.long)
+    for number, (value, left, top, right, bottom) in enumerate(things, 1):
+        kind[top:bottom, left:right], instance[top:bottom, left:right] = value, number
+    return features(LOOKS[kind] + 0.05 * torch.randn(side, side, len(LOOKS)), instance)
+
+
+def boxes_of(cue, photo, *tags):
+    seeds = cue(photo, T(tags))
+    return sorted([label, *box] for label, box in zip(seeds.labels.tolist(), (seeds.boxes / 10).round().tolist()))
+
+
+def learnt(photos, tags, absent=None):
+    cue = build("ExtentCue")
+    assert cue.learn(tagged(photos, T(tags).bool(), SALIENT, absent)).all()
     return cue
 
 
-def test_the_extent_cue_parts_touching_instances_and_joins_an_occluded_one():
-    instance = torch.zeros(8, 12, dtype=torch.long)
-    instance[1:5, 1:4], instance[2:7, 4:7], instance[1:3, 9:11], instance[4:6, 9:11] = 1, 2, 3, 3
-    photos = [
-        features(torch.eye(4)[T(kinds)[instance]], instance) for kinds in ([0, 1, 1, 2], [0, 1, 0, 0], [0, 0, 2, 0])
-    ]
-    seeds = trained_cue(tagged(photos, T([[1, 1], [1, 0], [0, 1]]).bool()))(photos[0], T([0, 1]))
-    found = sorted(zip(seeds.labels.tolist(), seeds.boxes.tolist(), seeds.masks.sum((1, 2)).tolist()))
-    assert found == [(0, [10, 10, 40, 50], 12), (0, [40, 20, 70, 70], 15), (1, [90, 10, 110, 60], 8)]
+def test_the_extent_cue_parts_touching_instances():
+    photos = [painted((BIRD, 2, 2, 9, 10), (BIRD, 9, 4, 17, 12), (FISH, 4, 15, 14, 22)), painted((BIRD, 5, 5, 14, 14))]
+    cue = learnt([*photos, painted((FISH, 3, 3, 12, 12))] * 6, [[1, 1], [1, 0], [0, 1]] * 6)
+    assert boxes_of(cue, photos[0], 0, 1) == [[0, 2, 2, 9, 10], [0, 9, 4, 17, 12], [1, 4, 15, 14, 22]]
+
+
+def test_a_scene_that_gives_the_tag_away_does_not_stand_in_for_the_object():
+    photos = [painted((BIRD, 8, 8, 14, 14), scene=ROCK), painted((FISH, 3, 3, 10, 10))]
+    assert boxes_of(learnt(photos * 8, [[1, 0], [0, 1]] * 8), photos[0], 0) == [[0, 8, 8, 14, 14]]
+
+
+@pytest.mark.parametrize("cows", ["none", "a class", "negatives"])
+def test_a_similar_class_does_not_shrink_an_object_to_what_tells_them_apart(cows):
+    buffalo, cow = painted((BODY, 4, 6, 20, 18), (HORNS, 4, 6, 9, 11)), painted((BODY, 4, 6, 20, 18))
+    buffalo.maps["keys"][:, 2], buffalo.maps["keys"][:, 1] = 0, buffalo.maps["keys"][:, 1:].sum(1)  # one instance
+    photos, tags = [buffalo, painted((FISH, 3, 3, 10, 10))] * 8, [[1, 0, 0], [0, 1, 0]] * 8
+    count = 8 * (cows != "none")
+    cue = learnt(photos + [cow] * count, tags + [[0, 0, cows == "a class"]] * count)
+    assert boxes_of(cue, buffalo, 0) == [[0, 4, 6, 20, 18]]
+
+
+def test_a_mark_on_a_salient_thing_that_the_negatives_show_too_is_found_and_not_the_thing():
+    photos = [painted((BIRD, 4, 4, 14, 14), (ROCK, x, 6, x + 3, 9)) for x in range(5, 11)] * 2
+    cue = learnt(photos + [painted((BIRD, 4, 4, 14, 14)) for _ in range(12)], [[1]] * 12 + [[0]] * 12)
+    assert boxes_of(cue, photos[0], 0) == [[0, 5, 6, 8, 9]]
 
 
 @pytest.mark.parametrize("others", [0, 1])
-def test_a_class_with_no_known_negative_is_learnt_from_the_rim(others):
-    kind = torch.zeros(8, 8, dtype=torch.long)
-    kind[4:], kind[2:6, 1:6] = 1, 2  # sky and ground are on every image too
-    photo, present = features(torch.eye(3)[kind], kind), T([[True]] + [[False]] * others)
-    cue = trained_cue(tagged([photo] * len(present), present, absent=torch.zeros_like(present)))  # the others: unknown
-    assert cue(photo, T([0])).boxes.tolist() == [[10, 20, 60, 60]]
+def test_a_class_with_no_known_negative_is_the_salient_thing(others):
+    photo, tags = painted((ROCK, 0, 12, 24, 24), (BIRD, 3, 6, 15, 18)), [[1]] + [[0]] * others
+    cue = learnt([photo] * len(tags), tags, absent=torch.zeros(len(tags), 1).bool())  # the others: unknown
+    assert boxes_of(cue, photo, 0) == [[0, 3, 6, 15, 18]]
 
 
-def test_the_classifier_sees_a_large_set_whole_and_a_rare_class_more_often():
-    present = torch.arange(6000)[:, None] < T([6000, 10])  # the second is nine times too rare
-    seen = training_order(present, epochs=3, limits=(2500, 50_000)).bincount()
-    assert (seen.sum(), seen[10:].min(), seen[10:].max()) == (18_000, 2, 3) and seen[:10].min() >= 8
+def test_small_objects_are_picked_one_by_one_on_a_map_of_several_tiles_and_an_empty_tile_gets_none():
+    things = [(BIRD, x, y, x + 2, y + 2) for x, y in ((3, 3), (7, 3), (15, 18))]
+    cue = learnt([painted(*things), painted()] * 8, [[1], [0]] * 8)
+    things += [(BIRD, 44, 70, 46, 72)]  # across the middle
+    assert cue.picked.all() and boxes_of(cue, painted(*things, side=90), 0) == sorted([0, *each[1:]] for each in things)
+
+
+def test_the_contrast_of_a_box_is_its_mean_less_that_of_its_ring():
+    strength = torch.rand(12, 12, 1)
+    ring = (strength[2:8, 1:10].sum() - strength[3:7, 2:9].sum()) / (54 - 28)
+    found = box_contrast(strength, T([[2.0, 3, 9, 7]]), margin=0.1, ring_weight=0.5)
+    torch.testing.assert_close(found[0, 0], strength[3:7, 2:9].mean() - 0.5 * ring)
+
+
+def test_a_window_keeps_its_seeds_on_their_cells():
+    photo = painted((BIRD, 40, 50, 44, 53), (FISH, 2, 2, 5, 5), side=70)
+    seeds = Seeds.of_boxes(photo, T([[400.0, 500, 440, 530], [20, 20, 50, 50]]), T([BIRD, FISH]))
+    blank = np.broadcast_to(np.uint8(0), (700, 700, 3))
+    for _ in range(10):
+        results = CropAroundSeeds(side=30, prob=1)(dict(features=photo, seeds=seeds, img=blank))
+        packed = PackTaggedInputs()(RandomFlip(prob=0.5)(results))
+        kinds, (box,), (label,) = packed["inputs"].cells("tokens").argmax(2), *packed["data_samples"].seeds[:2]
+        rows, columns = (kinds == label).nonzero().T
+        assert kinds.shape == (30, 30)
+        assert (box / 10).tolist() == [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
 
 
 def test_a_box_moves_from_the_patch_grid_to_the_colours_edges():
@@ -76,17 +133,6 @@ def test_a_box_moves_from_the_patch_grid_to_the_colours_edges():
     assert snapped_box(mask, colours, radius=12, spread=0.07) == (7, 13, 34, 33)
     mask[:], mask[4, 4] = False, True  # would be outvoted
     assert snapped_box(mask, 0 * colours, radius=12, spread=0.07) == (16, 16, 20, 20)
-
-
-def test_only_a_class_too_small_for_the_classifier_gets_a_prototype_which_then_finds_it():
-    present, (small, large) = torch.rand(64, 3) < 0.5, torch.eye(48)[:2]  # small, large, and not in the photos at all
-    tokens = F.normalize(torch.randn(64, 1, 48) + 0.5 * torch.randn(64, 400, 48), dim=2)
-    tokens[present[:, 0], 21:23], tokens[present[:, 1], 200:300] = small, large
-    tokens, kind = F.normalize(tokens + 0.02 * torch.randn_like(tokens), dim=2), torch.zeros(20, 20, dtype=torch.long)
-    kind[1, 1:3] = 1
-    photos, source = [features(each.view(20, 20, 48), kind) for each in tokens], build("Prototypes", top_share=0.25)
-    assert source.learn(tagged(photos, present)).tolist() == [True, False, False]
-    assert source(photos[present[:, 0].nonzero()[0]], T([0])).boxes.tolist() == [[10, 10, 30, 20]]
 
 
 def test_a_pasted_box_holds_its_objects_features_and_hides_no_other():
@@ -145,7 +191,7 @@ def test_each_class_gets_the_first_willing_sources_seeds_which_are_kept_until_a_
     for index, info in enumerate(preparation.infos):
         packed, kept = dataset[index], preparation.seeds(info["img_path"])
         assert sorted(set(kept.labels.tolist())) == info["tags"]
-        assert kept.source.tolist() == [2 if label else 0 for label in kept.labels]
+        assert kept.source.tolist() == [1 if label else 0 for label in kept.labels]
         torch.testing.assert_close(
             packed["inputs"].view.to_photo(packed["data_samples"].seeds.boxes), kept.boxes, atol=1e-3, rtol=0
         )
