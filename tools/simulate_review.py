@@ -5,19 +5,20 @@ The run itself is left as it is.
 """
 
 import argparse
+import copy
 import json
 import random
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from mmicl.apis import fit
 from mmicl.io.tags import PhotoFolder, read_tags
-from mmicl.process import tune_process
 from mmicl.review.corrections import CORRECTIONS, Corrections, Edit
 from mmicl.review.order import TeachingOrder
 from mmicl.review.run import Box, Run
+from mmicl.review.training import fit_command
 
 
 def true_boxes(run: Run, source: Path) -> list[list[Box]]:
@@ -30,13 +31,13 @@ def true_boxes(run: Run, source: Path) -> list[list[Box]]:
 
 def score(run: Run, truth: Sequence[list[Box]], chosen: Sequence[int]) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        corrections = Corrections(Path(folder, CORRECTIONS))
+        trial = copy.copy(run)
+        trial.folder = Path(folder)
+        corrections = Corrections(trial.folder / CORRECTIONS)
         for i in chosen:
             corrections.save(run.photos[i], Edit(truth[i], done=True), run.classes)
-        options: dict = run.command | dict(boxes=[*run.command["boxes"], corrections.path])
-        result = fit(**options, out=Path(folder, "run"))
-    assert result
-    return round(100 * result.metrics["mAP"], 1)
+        subprocess.run(fit_command(trial, corrected=True), check=True, stdout=subprocess.DEVNULL)
+        return round(100 * Run(trial.folder).mean_ap, 1)
 
 
 def main() -> None:
@@ -48,7 +49,6 @@ def main() -> None:
     parser.add_argument("--dry-run", action="store_true", help="only count the boxes and classes that each order gets")
     args = parser.parse_args()
 
-    tune_process()
     run = Run(args.run)
     if not run.command["val"] and not args.dry_run:
         parser.error("the run was made without --val, so there is nothing to score on")
