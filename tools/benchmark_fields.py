@@ -50,7 +50,10 @@ def run(data: Path, out: Path, boxed: int, draw: int) -> dict:
 def row(name: str, runs: list[dict]) -> list[str]:
     scores = [[100 * each["val"][key] for each in runs] for key in ("AP50_11", "AP75")]
     spread = f" ({min(scores[0]):.1f} to {max(scores[0]):.1f})" * (len(runs) > 1)
-    seeds, errors = Counter(runs[0].get("seeds")), sum((Counter(each["val"]["errors"]) for each in runs), Counter())
+    seeds, errors = (
+        Counter[str](runs[0].get("seeds")),
+        sum((Counter(each["val"]["errors"]) for each in runs), Counter()),
+    )
     totals = sum(seeds[kind] for kind in KINDS), seeds["right"] + seeds["missed"]
     wrong = sorted(KINDS[1:], key=lambda kind: -errors[kind])[:2]
     return [

@@ -144,7 +144,8 @@ def fit(
         if dry_run:
             return None
         with run.locked():
-            if size is None and (size := choose_size(tagged, vit)) != USUAL_SIZE:
+            asked, size = size, size or choose_size(tagged, vit)
+            if not asked and size != USUAL_SIZE:
                 print(f"Photos are seen at {size} pixels. --size sets another length.", flush=True)
             runner = run.train(adapted_config(tagged, size=size, backbone=vit, seed=seed), texts, list(tagged.labels))
             model = run.staged("model.pth"), runner.model.state_dict(), runner.cfg, tagged.classes

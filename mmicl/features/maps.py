@@ -43,8 +43,8 @@ class Features:
         maps = {}
         for name, values in self.maps.items():
             ratio = values.shape[3] / finest
-            window = (slice(round(each.start * ratio), round(each.stop * ratio)) for each in (rows, columns))
-            maps[name] = values[(..., *window)]
+            ys, xs = (slice(round(each.start * ratio), round(each.stop * ratio)) for each in (rows, columns))
+            maps[name] = values[..., ys, xs]
         stride, view = self.view.shape[1] // finest, self.view
         x, y = (old + each.start * stride / scale for old, each, scale in zip(view.offset, (columns, rows), view.scale))
         height, width = ((each.stop - each.start) * stride for each in (rows, columns))

@@ -104,6 +104,8 @@ class DirectionFinder:
             centred = scores - (outside * scores).sum(1, keepdim=True)
             contrast = (inside * centred).sum(1) / ((outside * centred.square()).sum(1) + 1e-4).sqrt()
             rounds.append((direction, contrast.mean(), scores))
+            if others:  # other classes' objects count against it too
+                outside = _shares(own.shares - above)
             thing, rest = torch.stack([inside, outside]).flatten(1) @ own.tokens.flatten(0, 1) / len(scores)
             if others:
                 false = others.shares * (others.tokens @ direction > (low + cfg["thr"] * span).median())

@@ -4,6 +4,8 @@ Any patch of a ViT names the class of its object, so WSDDN has no reason to pref
 draws each tag's objects from a map of the patches instead.
 """
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -100,5 +102,6 @@ class ExtentCue:
             maps = maps.where(picked.to(maps.device), self._smoothed(tokens, maps))
         maps = unit_range(maps).cpu()
         maps = maps * (maps == maps.amax(1, keepdim=True))
+        ways: list[tuple[Callable, Tensor, dict]]
         ways = [(picked_seeds, picked, self.picking), (region_seeds, ~picked, self.regions)]
         return Seeds.join([way(features, maps[:, own], tags[own], **cfg) for way, own, cfg in ways if own.any()])

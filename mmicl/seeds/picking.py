@@ -21,7 +21,7 @@ MAX_SHARED = 0.35  # of the smaller of two seeds
 def _proposals(features: Features, strength: Tensor, grouping: Callable) -> tuple[Tensor, Tensor]:
     """Boxes in cells and their scores, from the tiles in which (H, W, T) maps are anywhere above 0."""
     found = [(torch.zeros(0, 4), torch.zeros(0))]
-    for rows, columns in tiles(*strength.shape[:2], WINDOW):
+    for rows, columns in tiles(strength.shape[0], strength.shape[1], WINDOW):
         if strength[rows.core, columns.core].any():
             tile = features.crop(rows.whole, columns.whole)
             proposals = grouping(tile.maps, tile.levels[0].shape[2:])

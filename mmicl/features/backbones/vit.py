@@ -128,10 +128,10 @@ class ViT(nn.Module):
             if not self.tile:
                 return self._tile_maps(image, names)
             for rows, columns in tiles(*grid, self.tile):
-                pixels = (
+                ys, xs = (
                     slice(each.whole.start * self.stride, each.whole.stop * self.stride) for each in (rows, columns)
                 )
-                for name, cells in self._tile_maps(image[(..., *pixels)], names).items():
+                for name, cells in self._tile_maps(image[..., ys, xs], names).items():
                     if name not in maps:
                         maps[name] = cells.new_empty(*grid, cells.shape[2])
                     maps[name][rows.core, columns.core] = cells[rows.inner, columns.inner]
