@@ -41,7 +41,7 @@ def resized_part(image: Tensor, shape: Tensor, parts: Sequence[Tensor]) -> Tenso
         lines = starts.floor() + _count_to(windows[axis].ceil().long() + 1)
         shares = ((lines + 1).minimum(starts + windows[axis]) - lines.maximum(starts)) / windows[axis]
         lines = lines.long().clamp(min=0).minimum(lengths[axis] - 1)
-        image = image.narrow(axis, lines.min(), lines.max() + 1 - lines.min())
+        image = image.narrow(axis, lines.min(), lines.max() + 1 - lines.min())  # type: ignore[call-overload]
         taps.append((lines - lines.min(), shares.float().relu()[:, None]))
     for lines, shares in taps:  # down, and then across
         image = (shares @ image.flatten(1)[lines].float()).view(lines.shape[0], -1, 3).transpose(0, 1)
