@@ -37,7 +37,7 @@ def score(run: Run, truth: Sequence[list[Box]], chosen: Sequence[int]) -> float:
         for i in chosen:
             corrections.save(run.photos[i], Edit(truth[i], done=True), run.classes)
         subprocess.run(fit_command(trial, corrected=True), check=True, stdout=subprocess.DEVNULL)
-        return round(100 * Run(trial.folder).mean_ap, 1)
+        return round(100 * (Run(trial.folder).mean_ap or 0), 1)
 
 
 def main() -> None:
