@@ -158,8 +158,9 @@ def fit(
             command = dict.fromkeys(("tags", "captions", "val")) | {key: str(named[key].absolute()) for key in named}
             options = dict(boxes=[str(path.absolute()) for path in box_files], classes=",".join(names) or None)
             options |= dict(backbone=backbone, size=size, seed=seed)  # type: ignore[dict-item]
+            thresholds = dict(zip(tagged.classes, survey.thresholds))
             save_model(*model, survey.thresholds)
-            write_coco(run.staged("boxes.json"), survey.photos, tagged.classes)
+            write_coco(run.staged("boxes.json"), survey.photos, tagged.classes, thresholds=thresholds)
             write_report(run.staged("report.html"), tagged, survey, verdicts, metrics, Path(runner.work_dir))
             write_report_json(
                 run.staged("report.json"), tagged, survey, verdicts, val=scores, command=command | options

@@ -1,7 +1,9 @@
 """The size at which the backbone sees a set's photos: the smallest at which its objects show."""
 
+import io
 import math
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,7 +117,8 @@ def choose_size(tagged: TaggedPhotos, backbone: dict | None) -> int:
         return best_size({size: Trial(float(np.median(drawn)) * size / stride, 1) for size in sizes})
     trials: dict[int, Trial] = {}
     for size in sizes if len(sizes) > 1 else ():
-        trials[size] = trial = _try_size(config(size), tagged, *_trial_photos(tagged))
+        with redirect_stdout(io.StringIO()):  # there is no log file yet
+            trials[size] = trial = _try_size(config(size), tagged, *_trial_photos(tagged))
         if trial.side >= MIN_SIDE and trial.auc >= GOOD_AUC:
             break
         print(f"At {size} pixels the objects are small, or the tags hard to tell.", flush=True)

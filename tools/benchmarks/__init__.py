@@ -1,11 +1,12 @@
 """The rows of tools/benchmark.py."""
 
-from . import default_recipe, ops, paper_recipe, scale, whole_runs
+from . import default_recipe, exported, ops, paper_recipe, scale, whole_runs
 
 ROWS = dict(
     start=default_recipe.start,
     detect=default_recipe.detect,
     cache=default_recipe.cache,
+    onnx=exported.onnx,
     grouping=default_recipe.grouping,
     step=paper_recipe.step,
     views=paper_recipe.views,
