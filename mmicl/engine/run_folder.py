@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
@@ -96,7 +97,9 @@ class RunFolder:
         for name, content in {**texts, "config.py": text, "staged.py": config_text(cfg, self.work, texts)}.items():
             write_atomically(self.staged(name), content)
         cfg = Config.fromfile(self.staged("staged.py"))
-        cfg.merge_from_dict({"work_dir": str(self.work), "resume": True, "env_cfg.guest": True})
+        # mmengine keeps loggers and visualisers by name, and would write to the folder of an earlier run in this process.
+        names = dict.fromkeys(("experiment_name", "visualizer.name"), uuid.uuid4().hex)
+        cfg.merge_from_dict({"work_dir": str(self.work), "resume": True, "env_cfg.guest": True, **names})
         with redirect_stdout(io.StringIO()):  # the logger keeps this stream, which leaves it only its file
             runner = TagRunner.from_cfg(cfg)
         runner.register_hook(_ProgressBar())

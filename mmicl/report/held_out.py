@@ -8,6 +8,7 @@ from mmdet.structures import DetDataSample
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from mmicl.compute import progress
 from mmicl.evaluation.scores import Truth, score_boxes
 from mmicl.io.results import PhotoBoxes
 
@@ -17,9 +18,16 @@ class _Collector(Hook):
         self.found: list[PhotoBoxes] = []
         self.truth: list[Truth] = []
 
+    def before_test_epoch(self, runner: Runner) -> None:
+        self.bar = progress(None, "Scoring", len(runner.test_dataloader.dataset))
+
+    def after_test_epoch(self, runner: Runner, metrics: object = None) -> None:
+        self.bar.close()
+
     def after_test_iter(
         self, runner: Runner, batch_idx: int, data_batch: object = None, outputs: Sequence[DetDataSample] = ()
     ) -> None:
+        self.bar.update(len(outputs))
         for sample in outputs:
             self.found.append(PhotoBoxes.of(Path(sample.img_path), "", sample.ori_shape, sample.pred_instances))
             parts = [sample.gt_instances.numpy(), sample.ignored_instances.numpy()]

@@ -9,6 +9,7 @@ import torch
 from mmengine.logging import print_log
 from torch import Tensor
 
+from mmicl.compute import progress
 from mmicl.features import Preparation, PreparedTransform
 from mmicl.features.photo_cache import PhotoCache
 from mmicl.files import file_digest
@@ -32,7 +33,7 @@ class _Finder:
         self.photos = photos
         self.sources: list[tuple[SeedSource, Tensor]] = []
         left = torch.ones(photos.present.shape[1], dtype=torch.bool)
-        for cfg in sources:
+        for cfg in progress(sources, "Studying the photos", len(sources), unit="source"):
             source = TASK_UTILS.build(cfg)
             with torch.random.fork_rng([]):  # the same seeds whatever the run's random seed
                 torch.default_generator.manual_seed(0)

@@ -164,3 +164,11 @@ def test_a_drawing_replaces_only_a_drawing_and_other_formats_are_counted(tmp_pat
 def test_a_backbone_that_is_no_plain_vit_is_refused_at_once(scenes, tmp_path):
     with pytest.raises(UserError, match="resnet18 is not a plain ViT"):
         fit(scenes, tags=scenes / "tags.csv", out=tmp_path, backbone="resnet18")
+
+
+def test_a_second_run_in_one_process_keeps_to_its_own_folder(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "MIN_SEEN", 8)
+    for name in "ab":
+        log = fit(scenes, tags=scenes / "tags.csv", out=tmp_path / name, size=224).log
+        assert log.is_relative_to(tmp_path / name) and "<polyline" in (tmp_path / name / "report.html").read_text()
+        shutil.rmtree(tmp_path / name)
