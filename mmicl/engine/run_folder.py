@@ -97,7 +97,7 @@ class RunFolder:
         for name, content in {**texts, "config.py": text, "staged.py": config_text(cfg, self.work, texts)}.items():
             write_atomically(self.staged(name), content)
         cfg = Config.fromfile(self.staged("staged.py"))
-        # mmengine keeps loggers and visualisers by name, and would write to the folder of an earlier run in this process.
+        # mmengine keeps loggers and visualisers by name, and would write to an earlier run's folder.
         names = dict.fromkeys(("experiment_name", "visualizer.name"), uuid.uuid4().hex)
         cfg.merge_from_dict({"work_dir": str(self.work), "resume": True, "env_cfg.guest": True, **names})
         with redirect_stdout(io.StringIO()):  # the logger keeps this stream, which leaves it only its file

@@ -79,7 +79,11 @@ class TagRunner(Runner):
     def load_or_resume(self) -> None:
         # mmengine writes the file `last_checkpoint` in place, so a killed run may leave it empty.
         last = Path(self.work_dir, "last_checkpoint")
-        if self._resume and self._load_from is None and not (last.is_file() and Path(last.read_text().strip()).is_file()):
+        if (
+            self._resume
+            and self._load_from is None
+            and not (last.is_file() and Path(last.read_text().strip()).is_file())
+        ):
             saved = (file for kind in ("epoch", "iter") for file in Path(self.work_dir).glob(f"{kind}_*.pth"))
             newest = max(saved, key=lambda file: file.stat().st_mtime_ns, default=None)
             self._resume, self._load_from = newest is not None, str(newest) if newest else None

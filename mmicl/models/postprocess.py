@@ -9,6 +9,7 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from mmicl.ops import matrix_nms
+from mmicl.ops.replay import Replay
 from mmicl.ops.soft_nms import soft_nms
 from mmicl.registry import TASK_UTILS
 
@@ -38,9 +39,10 @@ class SoftNMS:
 
     def __init__(self, *, method: str = "gaussian", sigma: float = 0.5, iou_threshold: float = 0.3) -> None:
         self.settings: dict = dict(method=method, sigma=sigma, iou_threshold=iou_threshold)
+        self._replay = Replay()
 
     def __call__(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
-        return soft_nms(boxes, scores, labels, self.limit, **self.settings)
+        return self._replay(soft_nms, boxes, scores, labels, limit=self.limit, **self.settings)
 
 
 @TASK_UTILS.register_module()

@@ -17,6 +17,7 @@ from mmicl.features.tiles import tiles
 from mmicl.ops.attention import attend
 from mmicl.ops.linear import frozen_linear
 from mmicl.ops.reduce import principal_directions
+from mmicl.ops.replay import Replay
 from mmicl.registry import MODELS
 
 from .weights import load_weights
@@ -93,12 +94,14 @@ class ViT(nn.Module):
         self.key_block = key_block or round(KEY_DEPTH * len(vit.blocks))
         self.key_channels = key_channels
         self.tile = tile
+        self._replay = Replay()
 
     def _apply(self, *args: Any, **kwargs: Any) -> "ViT":
         """Whenever the module moves, the ViT follows, in the precision that suits the device."""
         super()._apply(*args, **kwargs)
         device = self.fingerprint.digest.device
         self.vit.to(device, fast_dtype(device.type))
+        self._replay = Replay()  # a graph holds the addresses of the weights
         return self
 
     def _tile_maps(self, image: Tensor, names: Collection[str]) -> dict[str, Tensor]:
@@ -126,12 +129,12 @@ class ViT(nn.Module):
         grid, maps = (image.shape[2] // self.stride, image.shape[3] // self.stride), dict[str, Tensor]()
         with no_autocast(image.device):
             if not self.tile:
-                return self._tile_maps(image, names)
+                return self._replay(self._tile_maps, image, names=tuple(names))
             for rows, columns in tiles(*grid, self.tile):
                 ys, xs = (
                     slice(each.whole.start * self.stride, each.whole.stop * self.stride) for each in (rows, columns)
                 )
-                for name, cells in self._tile_maps(image[..., ys, xs], names).items():
+                for name, cells in self._replay(self._tile_maps, image[..., ys, xs], names=tuple(names)).items():
                     if name not in maps:
                         maps[name] = cells.new_empty(*grid, cells.shape[2])
                     maps[name][rows.core, columns.core] = cells[rows.inner, columns.inner]
