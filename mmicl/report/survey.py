@@ -17,12 +17,9 @@ from mmicl.evaluation.scores import Truth, score_boxes
 from mmicl.io.results import PhotoBoxes
 from mmicl.models.postprocess import confident
 from mmicl.ops.boxes import areas, pairwise_iou
-from mmicl.seeds import Seeds
-from mmicl.seeds.patches import fit_saliency
 
 DISPUTE_SCORE = 0.8  # from this score on, a class that is not among a photo's tags is worth a look
 MIN_THRESHOLD = 0.1
-SALIENCY_RIDGE, SALIENT_SHARE = 10, 0.1
 
 
 class Sighting(NamedTuple):
@@ -32,11 +29,16 @@ class Sighting(NamedTuple):
     tagged: bool
     side: float  # in patches
     agreement: float  # its IoU with the nearest seed of its class
-    covered: float  # the share of the photo's most salient patches that lie in any of its boxes
 
     @property
     def score(self) -> float:
         return float(self.example.scores[0])
+
+    @property
+    def fill(self) -> float:
+        """Its share of the photo."""
+        left, top, right, bottom = self.example.boxes[0].tolist()
+        return (right - left) * (bottom - top) / (self.example.width * self.example.height)
 
 
 @dataclass
@@ -75,7 +77,6 @@ def survey_photos(runner: Runner, names: Sequence[str]) -> Survey:
     """Look at the training photos of a run of ``fit``, which have these names."""
     model, dataset = runner.model.eval(), next(leaves(runner.train_dataloader.dataset))
     step = seeds_step(dataset)
-    saliency = fit_saliency(step.photos, SALIENCY_RIDGE)
 
     @torch.no_grad()
     def look(index: int) -> tuple[PhotoBoxes, list[Sighting], tuple[PhotoBoxes, Truth] | None]:
@@ -84,10 +85,6 @@ def survey_photos(runner: Runner, names: Sequence[str]) -> Survey:
         own = confident(model.postprocess(predictions, tags), MIN_THRESHOLD, one_of_each=True).cpu()
         photo, seeds = PhotoBoxes.of(Path(path), names[index], features.view.photo_shape, own), step.load(path)
 
-        shown = confident(own, SCORE_THR / 2, one_of_each=True)
-        salient = features.cells("tokens").flatten(0, 1).float().cpu() @ saliency
-        inside = Seeds.of_boxes(features, shown.bboxes, shown.labels).masks.any(0).flatten()
-        covered = float(inside[salient.topk(max(1, round(SALIENT_SHARE * len(salient)))).indices].float().mean())
         scores, rows = predictions.scores.cpu().max(0)
         sightings = []
         for label in sorted({*tags, *(scores >= DISPUTE_SCORE).nonzero()[:, 0].tolist()} - {*info.get("unknown", ())}):
@@ -95,7 +92,7 @@ def survey_photos(runner: Runner, names: Sequence[str]) -> Survey:
             example = replace(photo, boxes=box.numpy(), scores=scores[[label]].numpy(), labels=np.array([label]))
             side = areas(features.view.to_view(box)).clamp(min=0).sqrt() / features.stride("tokens")
             agreement = max(pairwise_iou(box, seeds.boxes[seeds.labels == label])[0].tolist(), default=0)
-            sightings.append(Sighting(example, label in tags, float(side), agreement, covered))
+            sightings.append(Sighting(example, label in tags, float(side), agreement))
         if "drawn" not in info or info.get("partly_drawn"):
             return photo, sightings, None
         found = PhotoBoxes.of(photo.path, photo.name, features.view.photo_shape, model.postprocess(predictions))

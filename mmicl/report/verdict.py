@@ -1,7 +1,8 @@
 """Whether a class's boxes look doubtful, from evidence that needs no true box."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,37 @@ from mmicl.io.tags import TaggedPhotos
 
 from .survey import Sighting, Survey
 
-DRAW = "Box all objects in three photos of it, with `mmicl review`, and train again."
+MIN_SCORE = 0.8
+SMALL_SIDE, MIN_AGREEMENT = 8, 0.78
+MAX_FILL = 0.9
+MIN_APART, MIN_PHOTOS = 0.1, 10
+ADVICE = "Box all objects in three {}photos of it, with `mmicl review`, and train again."
+
+
+class Evidence(NamedTuple):
+    """Of a class's best box in each photo with its tag."""
+
+    score: float  # the median
+    side: float  # the median, in patches
+    agreement: float  # the mean IoU with the nearest box that taught it
+    fill: float  # the median share of the photo
+
+    @classmethod
+    def of(cls, sightings: Sequence[Sighting]) -> "Evidence":
+        own = [each for each in sightings if each.tagged]
+        score, side, fill = np.median([(each.score, each.side, each.fill) for each in own], 0).tolist()
+        return cls(score, side, float(np.mean([each.agreement for each in own])), fill)
+
+    def doubts(self) -> Iterator[str]:
+        if self.score < MIN_SCORE:
+            yield f"The model is unsure of it: in half of the photos with its tag, no box scores over {self.score:.2f}."
+        if self.side < SMALL_SIDE and self.agreement < MIN_AGREEMENT:
+            yield (
+                "Its boxes are small, and stray from those that it was taught. They may hold only a part of the object, "
+                "or miss it."
+            )
+        if self.fill > MAX_FILL:
+            yield "Its boxes fill the photo, so it may have learnt the scene."
 
 
 @dataclass(frozen=True)
@@ -27,34 +58,26 @@ class Verdict:
         return f"{name}: doubtful.{bullet_list([*self.reasons, self.advice])}"
 
 
-def _evidence(sightings: Sequence[Sighting], apart: int) -> dict[str, float]:
-    own = [each for each in sightings if each.tagged]
-    corners = np.array([each.example.boxes[0] / ([each.example.width, each.example.height] * 2) for each in own])
-    return dict(
-        photos=len(own),
-        apart=apart,
-        score=float(np.median([each.score for each in own])),
-        agreement=float(np.mean([each.agreement for each in own])),
-        side=float(np.median([each.side for each in own])),
-        covered=float(np.median([each.covered for each in own])),
-        fill=float(np.median((corners[:, 2:] - corners[:, :2]).prod(1))),
-        movement=float(corners.std(0).mean()),
-        untagged=(len(sightings) - len(own)) / len(own),
-    )
-
-
-def _photos_apart(tagged: TaggedPhotos) -> np.ndarray:
-    """For each class, how many photos have it or the class most like it, but not both."""
+def _twins(tagged: TaggedPhotos) -> dict[int, int]:
+    """The classes that have nearly all their photos in common with another, and that other."""
     present = np.zeros((len(tagged.labels), len(tagged.classes)), np.float32)
     for row, labels in zip(present, tagged.labels.values()):
         row[labels] = 1
     both = present.T @ present
     either = np.add.outer(both.diagonal(), both.diagonal()) - both
-    return 100 * (1 - both / either + np.eye(len(both))).min(1)
+    np.fill_diagonal(both, 0)
+    return dict(np.argwhere((both > (1 - MIN_APART) * either) & (both >= MIN_PHOTOS)).tolist())
 
 
 def judge(tagged: TaggedPhotos, survey: Survey) -> list[Verdict]:
-    return [
-        Verdict(False, [], "", survey.thresholds[label], _evidence(survey.sightings[label], int(apart)))
-        for label, apart in enumerate(_photos_apart(tagged))
-    ]
+    verdicts, twins = [], _twins(tagged)
+    boxed = {label for photo, whole in tagged.complete.items() if whole for label in tagged.labels[photo]}
+    for label, threshold in enumerate(survey.thresholds):
+        evidence = Evidence.of(survey.sightings[label])
+        reasons = list(evidence.doubts())
+        if label in twins and label not in boxed:
+            twin = tagged.classes[twins[label]]
+            reasons.append(f"It has nearly the same photos as {twin}, so which is which is a guess.")
+        advice = ADVICE.format("more " * (label in boxed)) if reasons else ""
+        verdicts.append(Verdict(bool(reasons), reasons, advice, threshold, evidence._asdict()))
+    return verdicts
