@@ -33,6 +33,6 @@ param_scheduler = [
 ]
 default_hooks = dict(
     logger=dict(interval=50),
-    drawn_boxes=dict(type="mmicl.DrawnBoxesHook", trust=0.5, shares=(0.8, 0.25), least=0.6),
+    drawn_boxes=dict(type="mmicl.DrawnBoxesHook", trust=0.5, shares=(0.6, 0.2), least=0.8),
 )
 log_processor = dict(window_size=50)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
@@ -17,7 +16,6 @@ from mmicl.compute import parallel_map, progress
 from mmicl.datasets import RoundSampler
 from mmicl.errors import UserError
 from mmicl.evaluation.breakdown import MATCH_IOU
-from mmicl.files import write_atomically
 from mmicl.io.images import refuse_images
 from mmicl.io.tags import PhotoFolder, read_boxed
 from mmicl.io.text import class_numbers, fold
@@ -31,7 +29,6 @@ from .stages import leaves, seeds_step
 
 DRAWN_WEIGHT = 1.5  # above 1, so that no weigher lowers it
 MIN_BEST, NMS_IOU, MAX_NESTED = 0.3, 0.3, 0.7
-MAX_NEGATIVES = 4  # for each boxed photo, in the first epoch
 
 
 def boxes_of_tags(predictions: Predictions, tags: Tensor, least: float) -> MinedBoxes:
@@ -59,8 +56,8 @@ def _joined(first: MinedBoxes, second: MinedBoxes, kept: Tensor) -> MinedBoxes:
 class DrawnBoxesHook(Hook):
     """Does nothing unless some training photos have ``drawn`` boxes, which then take the place of their seeds.
 
-    A class whose seeds disagree with its drawn boxes is learnt from those alone in the first epoch. The model then
-    finds its seeds in all other photos anew, with the help of their tags.
+    Where a class's seeds disagree with its drawn boxes, the model finds new ones before each epoch but the first, with
+    the help of the tags. It does so in that epoch's photos alone, so a resumed run finds the same.
 
     Args:
         trust: The F1 against the drawn boxes from which a class keeps its seeds.
@@ -123,18 +120,15 @@ class DrawnBoxesHook(Hook):
                 "Drawn boxes need the default recipe, with `train_dataloader.sampler=dict(type='mmicl.RoundSampler', "
                 "photos=...)` and no persistent workers."
             )
-        self.step, self.relabelled = seeds_step(self.dataset), False
+        self.step = seeds_step(self.dataset)
         self.paths = [loader.dataset.get_data_info(i)["img_path"] for i in range(len(loader.dataset))]
         self.doubted = self._doubted()
-        self.pending = [
+        self.pending = {
             path
             for path, info in self.infos.items()
             if self.doubted & set(info["tags"]) and (path not in self.drawn or info.get("partly_drawn"))
-        ]
+        }
         runner.logger.info(f"The seeds of the classes {sorted(self.doubted)} disagree with the drawn boxes")
-        self._replace({})
-        if runner.epoch:  # resumed
-            self._relabel(runner)
 
     def _replace(self, relabelled: dict[str, MinedBoxes]) -> None:
         """Give each photo its drawn boxes and, apart from those, the best that is known of its classes."""
@@ -153,46 +147,26 @@ class DrawnBoxesHook(Hook):
                     drawn, boxes, apart & partly & (~torch.isin(boxes.labels, doubted) | (path in relabelled))
                 )
             self.step.replaced[path] = boxes
-        waiting = set() if self.relabelled else set(self.pending) - set(self.drawn)
-        for step in self.dataset.pipeline.transforms:
-            if isinstance(step, PasteInstances):
-                step.find_sources(path for path in self.infos if path not in waiting)
 
-    @torch.no_grad()
-    def _relabel(self, runner: Runner) -> None:
-        """The result is kept beside the checkpoints: a resumed run no longer has the model that made it."""
-        model, file = bare_model(runner), Path(runner.work_dir, "relabelled.safetensors")
+    def _relabel(self, runner: Runner, paths: Sequence[str]) -> dict[str, MinedBoxes]:
+        model, store = bare_model(runner).eval(), self.step.photos.store
 
+        @torch.no_grad()
         def find(path: str) -> MinedBoxes:
-            features = self.step.photos.store.load(path).to(self.step.photos.store.device)
-            return boxes_of_tags(
-                model.predict_features(features)[0], torch.tensor(self.infos[path]["tags"]), self.least
-            )
+            predictions, _ = model.predict_features(store.load(path).to(store.device))
+            return boxes_of_tags(predictions, torch.tensor(self.infos[path]["tags"]), self.least)
 
-        if runner.epoch > 1 and file.exists():
-            kept = safetensors.torch.load(file.read_bytes())
-            found = list(map(MinedBoxes, *(kept[name].split(kept["counts"].tolist()) for name in MinedBoxes._fields)))
-        else:
-            model.eval()
-            found = list(progress(parallel_map(find, self.pending), "Learning from the boxes", len(self.pending)))
-            model.train()
-            kept = dict(zip(MinedBoxes._fields, map(torch.cat, zip(*found))))
-            if found:
-                counts = torch.tensor([len(each.labels) for each in found])
-                write_atomically(file, safetensors.torch.save(kept | dict(counts=counts)))
-        self.relabelled = True
-        self._replace(dict(zip(self.pending, found)))
+        found = list(progress(parallel_map(find, paths), "Learning from the boxes", len(paths)))
+        model.train()
+        return dict(zip(paths, found))
 
     def before_train_epoch(self, runner: Runner) -> None:
         if not self.drawn:
             return
-        if runner.epoch and not self.relabelled:
-            self._relabel(runner)
-        boxed = np.array([path in self.drawn for path in self.paths])
-        others, waiting = (~boxed).astype(float), set(self.pending) if not runner.epoch else set()
-        if waiting:
-            negatives = np.array([not self.infos[path]["tags"] for path in self.paths]) & ~boxed
-            others[negatives] = min(1, MAX_NEGATIVES * boxed.sum() / max(negatives.sum(), 1))
-            others[[path in waiting for path in self.paths]] = 0
-        share = self.shares[not waiting]
-        self.sampler.odds = others + boxed * max(1, share / (1 - share) * others.sum() / boxed.sum())
+        boxed, share = np.array([path in self.drawn for path in self.paths]), self.shares[runner.epoch > 0]
+        self.sampler.odds = np.where(boxed, max(1, share / (1 - share) * (~boxed).sum() / boxed.sum()), 1)
+        coming = {*self.drawn, *(self.paths[index] for index in self.sampler)}
+        self._replace(self._relabel(runner, sorted(coming & self.pending)) if runner.epoch else {})
+        for step in self.dataset.pipeline.transforms:
+            if isinstance(step, PasteInstances):
+                step.find_sources(sorted(coming if runner.epoch else coming - (self.pending - set(self.drawn))))

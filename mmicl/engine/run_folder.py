@@ -124,13 +124,6 @@ class RunFolder:
         self._copy(names)
         for file in (self.out / "work").glob("unfinished-*.json"):
             file.unlink()
-        for pattern in (
-            "last_checkpoint",
-            "epoch_*.pth",
-            "relabelled.safetensors",
-            ".*.partial",
-            "staged.py",
-            *self.outputs,
-        ):
+        for pattern in ("last_checkpoint", "epoch_*.pth", ".*.partial", "staged.py", *self.outputs):
             for file in (self.out / "work").glob(f"{'[0-9a-f]' * NAME_DIGITS}/{pattern}"):
                 file.unlink()

@@ -37,8 +37,8 @@ class Evidence(NamedTuple):
             yield f"The model is unsure of it: in half of the photos with its tag, no box scores over {self.score:.2f}."
         if self.side < SMALL_SIDE and self.agreement < MIN_AGREEMENT:
             yield (
-                "Its boxes are small, and stray from those that it was taught. They may hold only a part of the object, "
-                "or miss it."
+                "Its boxes are small, and stray from those that it was taught. They may hold only a part of the "
+                "object, or miss it."
             )
         if self.fill > MAX_FILL:
             yield "Its boxes fill the photo, so it may have learnt the scene."
