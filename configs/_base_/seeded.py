@@ -37,7 +37,7 @@ __cue = dict(
         rank_power=0.17,
         least=0.58,
     ),
-    small=dict(area=0.1, side=3.6),
+    small=dict(area=0.1, side=3.6, contrast=6.7),
     crowded=dict(area=0.3, count=4.5, side=3.5),
 )
 

@@ -15,7 +15,7 @@ MIN_SCORE = 0.8
 SMALL_SIDE, MIN_AGREEMENT = 8, 0.78
 MAX_FILL = 0.9
 MIN_APART, MIN_PHOTOS = 0.1, 10
-ADVICE = "Box all objects in three {}photos of it, with `mmicl review`, and train again."
+ADVICE = "Box all objects in three {}photos of each doubtful class, with `mmicl review`, and train again."
 
 
 class Evidence(NamedTuple):

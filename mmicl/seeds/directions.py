@@ -25,6 +25,7 @@ class Direction(NamedTuple):
     peak: Tensor  # (D,) towards its most telling part
     extent: Tensor  # (D,) towards all of it
     area: float  # the share of a photo that it typically covers
+    contrast: float  # how far it stands out of its photos along ``extent``, in standard deviations of their rest
     auc: float | None  # how well ``peak`` tells the tag of a photo that is left out; None without negatives
 
 
@@ -174,5 +175,5 @@ class DirectionFinder:
             free[rows[has]] &= ~claimed & (maps[0] <= self.claim_thr)
             area = float((own.shares * claimed).sum(1).median())
             held_out = 1 - errors[best] if judged[label] else None
-            found[label] = Direction(peak, extent, area, held_out)
+            found[label] = Direction(peak, extent, area, float(contrasts[last]), held_out)
         return found

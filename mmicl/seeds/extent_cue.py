@@ -37,7 +37,8 @@ class ExtentCue:
         regions: Settings of :func:`region_seeds`, which outlines most classes.
         picking: Settings of :func:`picked_seeds`, with the config of its ``grouping``.
         small: A class's boxes are picked if it covers less than this ``area`` of a photo and the picked ones are less
-            than ``side`` cells long;
+            than ``side`` cells long, unless its regions are longer and have this ``contrast``, and so hold a whole
+            object of which a picked box is a part;
         crowded: or if it covers more than this ``area``, with at least ``count`` boxes that are ``side`` cells long.
             Smaller ones are the specks of a texture.
     """
@@ -65,28 +66,34 @@ class ExtentCue:
         patches = Patches.of(photos, fit_saliency(photos, self.saliency_ridge))
         present, absent = photos.present[patches.photos], photos.absent[patches.photos]
         self.found: dict[int, Direction] = DirectionFinder(patches, **self.directions)(present, absent)
-        self.weights = torch.zeros(present.shape[1], patches.tokens.shape[2])
-        self.picked = torch.ones(present.shape[1], dtype=torch.bool)
+        self.peaks, self.extents = torch.zeros(2, present.shape[1], patches.tokens.shape[2])
         for label, direction in self.found.items():
-            self.weights[label] = direction.peak
+            self.peaks[label], self.extents[label] = direction.peak, direction.extent
 
-        def needs_picking(label: int) -> bool:
-            found, counts, sides = self.found[label], [], []
-            small = found.area < self.small["area"]
-            if not small and found.area <= self.crowded["area"]:
-                return False
+        def measure(label: int, *, picked: bool) -> tuple[float, float]:
+            """How many seeds the class gets in a photo, and how many cells long they are: the medians."""
+            counts, sides = [], []
             for index in patches.photos[present[:, label]][:TRIAL_PHOTOS].tolist():
-                features = photos.features(index, aids=True)
-                seeds = self(features, photos.present[index].nonzero()[:, 0])
+                features, tags = photos.features(index, aids=True), photos.present[index].nonzero()[:, 0]
+                seeds = self._seeds(features, tags, (tags != label) | picked)
                 boxes = features.view.to_view(seeds.boxes[seeds.labels == label]) / features.stride("tokens")
                 counts.append(len(boxes))
                 sides.append(areas(boxes).sqrt().mean())
-            count, side = torch.tensor(counts).float().quantile(0.5), torch.stack(sides).nanquantile(0.5)
-            crowded = count >= self.crowded["count"] and side >= self.crowded["side"]
-            return bool(side < self.small["side"] if small else crowded)
+            return float(torch.tensor(counts).float().quantile(0.5)), float(torch.stack(sides).nanquantile(0.5))
 
-        for (label, found), picked in zip(self.found.items(), list(parallel_map(needs_picking, self.found))):
-            self.picked[label], self.weights[label] = picked, found.peak if picked else found.extent
+        def needs_picking(label: int) -> bool:
+            found, small, crowded = self.found[label], self.small, self.crowded
+            if found.area > crowded["area"]:
+                count, side = measure(label, picked=True)
+                return count >= crowded["count"] and side >= crowded["side"]
+            if found.area >= small["area"]:
+                return False
+            if found.contrast > small["contrast"] and measure(label, picked=False)[1] >= small["side"]:
+                return False
+            return measure(label, picked=True)[1] < small["side"]
+
+        self.picked = torch.ones(present.shape[1], dtype=torch.bool)
+        self.picked[list(self.found)] = torch.tensor(list(parallel_map(needs_picking, self.found)), dtype=torch.bool)
         return torch.ones_like(self.picked)
 
     def _smoothed(self, tokens: Tensor, maps: Tensor) -> Tensor:
@@ -96,8 +103,11 @@ class ExtentCue:
         return attend(unit, unit, maps[None].to(unit.dtype), scale=1 / self.smoothing).float()
 
     def __call__(self, features: Features, tags: Tensor) -> Seeds:
-        tokens, picked = features.cells("tokens").flatten(0, 1).float(), self.picked[tags]
-        maps = tokens @ self.weights[tags].T.to(tokens.device)
+        return self._seeds(features, tags, self.picked[tags])
+
+    def _seeds(self, features: Features, tags: Tensor, picked: Tensor) -> Seeds:
+        tokens = features.cells("tokens").flatten(0, 1).float()
+        maps = tokens @ self.peaks[tags].where(picked[:, None], self.extents[tags]).T.to(tokens.device)
         if not picked.all() and len(tokens) <= MAX_SMOOTHED:  # which would wash a small object out
             maps = maps.where(picked.to(maps.device), self._smoothed(tokens, maps))
         maps = unit_range(maps).cpu()
