@@ -11,6 +11,7 @@ from helpers import DEFAULT, small_config
 from mmicl import compute
 from mmicl.features import Features, View
 from mmicl.ops.reduce import principal_directions
+from mmicl.ops.replay import Replay
 from mmicl.registry import MODELS
 
 PIXELS = torch.zeros(3, 56, 56, dtype=torch.uint8)
@@ -60,3 +61,10 @@ def test_worker_threads_use_their_ranks_gpu(monkeypatch):
 def test_without_bfloat16_the_float16_of_amp_stays_on(float32):
     with torch.autocast("cpu", torch.float16), compute.fast_autocast(torch.device("cpu")):
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float16
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_replayed_function_gives_each_input_its_own_result():
+    replay, inputs = Replay(), [torch.randn(side, device="cuda") for side in (3, 3, 5, 3, 5)]
+    results = [replay(torch.cumsum, each, dim=0) for each in inputs]
+    torch.testing.assert_close(results, [each.cumsum(0) for each in inputs])

@@ -111,7 +111,7 @@ def test_a_users_run_is_published_with_its_scores_and_without_its_paths(voc, tmp
 
 
 @pytest.mark.parametrize("name", [file.name for file in sorted(STORED.glob("*.pth"))])
-def test_a_stored_checkpoint_opens_whole(name):
+def test_a_stored_checkpoint_opens_whole(name, float32):
     detector, stored = Detector(STORED / name, device="cpu"), torch.load(STORED / name)
     assert stored["meta"]["mmicl_format"] == int(name.split("-")[1])
     assert_same_weights(detector.model.state_dict(), current_weights(stored["state_dict"]))

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import ROOT, mmicl
+from helpers import STORED, mmicl
 from PIL import Image
 
 from mmicl.apis import Detector, Retriever
@@ -18,7 +18,7 @@ MODEL = "brivl_dinov2-s_flickr8k"
 def photos(tmp_path):
     folder = tmp_path / "photos"
     (folder / "trip").mkdir(parents=True)
-    shutil.copy(ROOT / "docs" / "example.jpg", folder / "trip" / "été.jpg")
+    shutil.copy(STORED / "astronaut.jpg", folder / "trip" / "été.jpg")
     Image.new("RGB", (60, 40), "white").save(folder / "white.png")
     return folder
 

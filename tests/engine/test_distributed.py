@@ -54,7 +54,7 @@ def test_ranks_agree_share_the_cache_and_score_as_one_process(voc, tmp_path, own
     assert first["roi_head.refinement.memory.filled"].sum() > 0
     del first["roi_head.refinement.weigher.typical"], second["roi_head.refinement.weigher.typical"]  # each rank's own
     assert_same_weights(first, second)
-    assert (first_passes, second_passes) == (3, 2)
+    assert (first_passes, second_passes) == (3 + 2, 2 + 2)  # five photos' features, and the tagged ones' attention
 
     together = json.loads(next(tmp_path.glob("*/vis_data/scalars.json")).read_text().splitlines()[-1])
     cfg.merge_from_dict(dict(load_from=str(tmp_path / "epoch_2.pth"), work_dir=str(tmp_path / "alone")))

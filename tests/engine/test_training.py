@@ -184,7 +184,7 @@ def test_a_set_without_boxes_is_not_scored(voc, tmp_path):
 def test_a_researchers_own_files_train_under_their_own_classes(scenes, tmp_path):
     dataset = dict(type="mmicl.CocoTagDataset", ann_file=str(scenes / "boxes.json"), data_prefix=dict(img=""))
     built, content = DATASETS.build(dataset), json.loads((scenes / "boxes.json").read_text())
-    assert built.metainfo["classes"] == ["face", "flower", "house"]
+    assert built.metainfo["classes"] == ("face", "flower", "house")
     assert built.get_data_info(0)["tags"] == sorted(
         {x["category_id"] for x in content["annotations"] if not x["image_id"]}
     )

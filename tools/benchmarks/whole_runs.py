@@ -88,8 +88,9 @@ def voc07(bench: Bench, inputs: Inputs) -> None:
     timings = []
     for tree in _trees(inputs):
         _, _, *command = _training(inputs, tree, "trainval")
-        cache = f"MMICL_CACHE={inputs.folder / f'empty-{tree.name}'}"
-        timings.append(bench.time(_in_tree, tree, "env", cache, *command, once=True))
+        cache = inputs.folder / f"empty-{tree.name}"
+        timings.append(bench.time(_in_tree, tree, "env", f"MMICL_CACHE={cache}", *command, once=True))
+        shutil.copytree(cache, cache_root(), copy_function=shutil.move, dirs_exist_ok=True)  # for the later rows
     bench.row("VOC07 from JPEGs to model", f"against {inputs.against}", *timings)
 
 
