@@ -12,7 +12,7 @@ from mmicl.io.tags import TaggedPhotos
 from .survey import Sighting, Survey
 
 MIN_SCORE = 0.8
-SMALL_SIDE, MIN_AGREEMENT = 8, 0.78
+MIN_SIDE, SMALL_SIDE, MIN_AGREEMENT = 2, 8, 0.78
 MAX_FILL = 0.9
 MIN_APART, MIN_PHOTOS = 0.1, 10
 ADVICE = "Box all objects in three {}photos of each doubtful class, with `mmicl review`, and train again."
@@ -35,7 +35,9 @@ class Evidence(NamedTuple):
     def doubts(self) -> Iterator[str]:
         if self.score < MIN_SCORE:
             yield f"The model is unsure of it: in half of the photos with its tag, no box scores over {self.score:.2f}."
-        if self.side < SMALL_SIDE and self.agreement < MIN_AGREEMENT:
+        if self.side < MIN_SIDE:
+            yield "Its boxes are too small for the model to place well. A larger --size may help."
+        elif self.side < SMALL_SIDE and self.agreement < MIN_AGREEMENT:
             yield (
                 "Its boxes are small, and stray from those that it was taught. They may hold only a part of the "
                 "object, or miss it."

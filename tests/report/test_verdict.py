@@ -32,7 +32,8 @@ def verdicts(tags, sightings, boxed=0):
     [
         ({}, None),
         (dict(score=0.5), "unsure"),
-        (dict(side=3), "small"),
+        (dict(side=3), "stray"),
+        (dict(side=1.5, agreement=0.85), "--size"),
         (dict(side=3, agreement=0.85), None),
         (dict(width=99), "scene"),
     ],
