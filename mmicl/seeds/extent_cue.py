@@ -20,7 +20,7 @@ from .directions import Direction, DirectionFinder
 from .patches import Patches, fit_saliency
 from .picking import picked_seeds
 from .records import Seeds, TaggedFeatures
-from .regions import region_seeds, unit_range
+from .regions import region_seeds, solid_side, unit_range
 
 TRIAL_PHOTOS = 10  # on which a class's objects are measured
 MAX_SMOOTHED = 4096  # cells; smoothing takes the square of their number
@@ -37,8 +37,8 @@ class ExtentCue:
         regions: Settings of :func:`region_seeds`, which outlines most classes.
         picking: Settings of :func:`picked_seeds`, with the config of its ``grouping``.
         small: A class's boxes are picked if it covers less than this ``area`` of a photo and the picked ones are less
-            than ``side`` cells long, unless its regions are longer and have this ``contrast``, and so hold a whole
-            object of which a picked box is a part;
+            than ``side`` cells long, unless its regions are longer, in one piece and of this ``contrast``, and so
+            hold a whole object of which a picked box is a part;
         crowded: or if it covers more than this ``area``, with at least ``count`` boxes that are ``side`` cells long.
             Smaller ones are the specks of a texture.
     """
@@ -76,10 +76,12 @@ class ExtentCue:
             for index in patches.photos[present[:, label]][:TRIAL_PHOTOS].tolist():
                 features, tags = photos.features(index, aids=True), photos.present[index].nonzero()[:, 0]
                 seeds = self._seeds(features, tags, (tags != label) | picked)
-                boxes = features.view.to_view(seeds.boxes[seeds.labels == label]) / features.stride("tokens")
-                counts.append(len(boxes))
-                sides.append(areas(boxes).sqrt().mean())
-            return float(torch.tensor(counts).float().quantile(0.5)), float(torch.stack(sides).nanquantile(0.5))
+                seeds = seeds.take(seeds.labels == label)
+                counts.append(len(seeds.labels))
+                sides.append(float(areas(features.view.to_view(seeds.boxes) / features.stride("tokens")).sqrt().mean()))
+                if counts[-1] and not picked:
+                    sides[-1] = min(sides[-1], solid_side(features, seeds.masks.numpy(), self.regions["outline"]))
+            return float(torch.tensor(counts).float().quantile(0.5)), float(torch.tensor(sides).nanquantile(0.5))
 
         def needs_picking(label: int) -> bool:
             found, small, crowded = self.found[label], self.small, self.crowded
