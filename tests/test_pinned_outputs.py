@@ -39,12 +39,20 @@ DETECTIONS = {
 }
 
 
+@pytest.fixture
+def two_threads():
+    """As when the values were taken. Rounding depends on the number of threads, and decides near ties in grouping."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize("name", DETECTIONS)
-def test_a_stored_detector_finds_what_it_found(name, float32):
+def test_a_stored_detector_finds_what_it_found(name, float32, two_threads):
     detector = Detector(STORED / name if name.endswith(".pth") else name, device="cpu")
     found = detector(PHOTO).pred_instances[:6]
     for label, score, *box in DETECTIONS[name]:
-        # Rounding depends on the number of threads. In the release that wrote the files, that moves a box by 3 pixels.
         same = (found.labels == label) & ((found.bboxes - torch.tensor(box)).abs().amax(1) < 4)
         assert found.scores[same].tolist() == pytest.approx([score], rel=0.01)
 
