@@ -17,10 +17,11 @@ from mmicl.ops.boxes import areas
 from mmicl.registry import TASK_UTILS
 
 from .directions import Direction, DirectionFinder
+from .halos import solid_side, without_halos
 from .patches import Patches, fit_saliency
 from .picking import picked_seeds
 from .records import Seeds, TaggedFeatures
-from .regions import region_seeds, solid_side, unit_range
+from .regions import region_seeds, unit_range
 
 TRIAL_PHOTOS = 10  # on which a class's objects are measured
 MAX_SMOOTHED = 4096  # cells; smoothing takes the square of their number
@@ -36,11 +37,11 @@ class ExtentCue:
         smoothing: Temperature of the softmax over the tokens' cosines, by which the maps of regions are smoothed.
         regions: Settings of :func:`region_seeds`, which outlines most classes.
         picking: Settings of :func:`picked_seeds`, with the config of its ``grouping``.
-        small: A class's boxes are picked if it covers less than this ``area`` of a photo and the picked ones are less
-            than ``side`` cells long, unless its regions are longer, in one piece and of this ``contrast``, and so
-            hold a whole object of which a picked box is a part;
-        crowded: or if it covers more than this ``area``, with at least ``count`` boxes that are ``side`` cells long.
-            Smaller ones are the specks of a texture.
+        small: A class's boxes are picked if it covers less than this ``area`` of a photo and they are less than
+            ``side`` cells long. Above this ``contrast`` its regions are measured, since a picked box may be a part of
+            the object, and picked boxes are cut to their colours.
+        crowded: They are also picked if it covers more than this ``area``, with at least ``count`` boxes that are
+            ``side`` cells long. Smaller ones are the specks of a texture.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class ExtentCue:
         self.saliency_ridge = saliency_ridge
         self.directions = directions
         self.smoothing = smoothing
-        self.regions = regions
+        self.regions, self.spread = regions, regions["outline"]["spread"]
         self.picking = dict(picking, grouping=TASK_UTILS.build(picking["grouping"]))
         self.small = small
         self.crowded = crowded
@@ -80,7 +81,7 @@ class ExtentCue:
                 counts.append(len(seeds.labels))
                 sides.append(float(areas(features.view.to_view(seeds.boxes) / features.stride("tokens")).sqrt().mean()))
                 if counts[-1] and not picked:
-                    sides[-1] = min(sides[-1], solid_side(features, seeds.masks.numpy(), self.regions["outline"]))
+                    sides[-1] = min(sides[-1], solid_side(features, seeds.masks.numpy(), self.spread))
             return float(torch.tensor(counts).float().quantile(0.5)), float(torch.tensor(sides).nanquantile(0.5))
 
         def needs_picking(label: int) -> bool:
@@ -90,12 +91,13 @@ class ExtentCue:
                 return count >= crowded["count"] and side >= crowded["side"]
             if found.area >= small["area"]:
                 return False
-            if found.contrast > small["contrast"] and measure(label, picked=False)[1] >= small["side"]:
-                return False
-            return measure(label, picked=True)[1] < small["side"]
+            return measure(label, picked=found.contrast <= small["contrast"])[1] < small["side"]
 
         self.picked = torch.ones(present.shape[1], dtype=torch.bool)
         self.picked[list(self.found)] = torch.tensor(list(parallel_map(needs_picking, self.found)), dtype=torch.bool)
+        self.haloed = self.picked.clone()
+        for label, found in self.found.items():
+            self.haloed[label] &= found.area < self.small["area"] and found.contrast > self.small["contrast"]
         return torch.ones_like(self.picked)
 
     def _smoothed(self, tokens: Tensor, maps: Tensor) -> Tensor:
@@ -105,7 +107,11 @@ class ExtentCue:
         return attend(unit, unit, maps[None].to(unit.dtype), scale=1 / self.smoothing).float()
 
     def __call__(self, features: Features, tags: Tensor) -> Seeds:
-        return self._seeds(features, tags, self.picked[tags])
+        seeds, stride = self._seeds(features, tags, self.picked[tags]), features.stride("tokens")
+        if (haloed := self.haloed[seeds.labels]).any():
+            boxes = without_halos(features, features.view.to_view(seeds.boxes[haloed]) / stride, self.spread)
+            seeds.boxes[haloed] = features.view.to_photo(boxes * stride)
+        return seeds
 
     def _seeds(self, features: Features, tags: Tensor, picked: Tensor) -> Seeds:
         tokens = features.cells("tokens").flatten(0, 1).float()

@@ -21,23 +21,6 @@ def unit_range(maps: Tensor) -> Tensor:
     return maps / maps.amax(0).clamp(min=1e-6)
 
 
-def _colours(features: Features) -> np.ndarray:
-    return features.maps["colours"][0].float().contiguous().cpu().numpy()
-
-
-def solid_side(features: Features, masks: np.ndarray, outline: dict) -> float:
-    """How many cells long the outline is of the connected piece in which a typical cell of (n, H, W) masks lies.
-
-    A seed's box may be far longer, since like objects that are far apart may share one mask. So may the piece itself,
-    since a tiny object on a plain ground has a wide halo.
-    """
-    pieces, _ = ndimage.label(masks, np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0))))
-    owners = pieces[masks]
-    typical = owners[np.argsort(np.bincount(owners)[owners], kind="stable")[len(owners) // 2]]
-    left, top, right, bottom = snapped_box((pieces == typical).any(0), _colours(features), **outline)
-    return ((right - left) * (bottom - top)) ** 0.5 * features.stride("colours") / features.stride("tokens")
-
-
 def instance_masks(
     strength: Tensor, keys: Tensor, *, temperature: float, max_cut: float, min_share: float
 ) -> list[np.ndarray]:
@@ -77,7 +60,7 @@ def region_seeds(
         instances: Settings of :func:`instance_masks`.
         outline: Settings of :func:`snapped_box`.
     """
-    keys, colours = features.cells("keys").cpu(), _colours(features)
+    keys, colours = features.cells("keys").cpu(), features.maps["colours"][0].float().contiguous().cpu().numpy()
     strength = strength * (strength >= (0.9 * strength.amax(0)).clamp(max=region_thr))
     masks = [instance_masks(each.view(keys.shape[:2]), keys, **instances) for each in strength.T.cpu()]
     stacked = np.array([mask for each in masks for mask in each], bool).reshape(-1, *keys.shape[:2])
