@@ -22,6 +22,7 @@ __cue = dict(
         extent=dict(thr=0.5, rounds=8, ridge=30, contrast=0.88, dip=0.72, auc=0.8),
         # Keeps a chair from growing into all furniture, and a boat into its harbour. Animals would lose their legs.
         unclear=dict(below=6, false_weight=5, ridge=5, few=40, anchor=0.15),
+        lost=dict(below=4, negatives=60, attempt=1, gain=1.2),  # or a chair is the whole room
         claim_thr=0.62,
     ),
     smoothing=0.1,

@@ -29,6 +29,17 @@ class Direction(NamedTuple):
     auc: float | None  # how well ``peak`` tells the tag of a photo that is left out; None without negatives
 
 
+class _Path(NamedTuple):
+    """From a class's peak to its extent."""
+
+    peak: Tensor
+    extent: Tensor
+    contrast: float
+    first: Tensor  # (n, P), the peak's map of the photos with the class
+    last: Tensor  # the extent's
+    auc: float
+
+
 def auc(scores: Tensor, present: Tensor) -> Tensor:
     """For each column of (n, K) scores, how often a photo with the class scores above one without."""
     return ((scores[present][:, None] - scores[~present]).sign().mean((0, 1)) + 1) / 2
@@ -56,10 +67,15 @@ class DirectionFinder:
         unclear: An object whose contrast ends ``below`` this is grown again, and what passes in photos without it then
             counts against it, by its amount times ``false_weight``. It has its own ``ridge``, larger for under ``few``
             photos, and the ``anchor`` is how much of the peak stays in.
+        lost: One whose contrast is still ``below`` this is located anew by one ``attempt``, against only so many
+            ``negatives`` that look most like it, and is not grown. That counts if it has ``gain`` times the contrast.
         claim_thr: Patches above this are taken.
     """
 
-    def __init__(self, patches: Patches, *, peak: dict, extent: dict, unclear: dict, claim_thr: float) -> None:
+    def __init__(
+        self, patches: Patches, *, peak: dict, extent: dict, unclear: dict, lost: dict, claim_thr: float
+    ) -> None:
+        self.lost = lost
         self.patches, self.peak, self.extent, self.unclear, self.claim_thr = patches, peak, extent, unclear, claim_thr
         self.inverses = torch.stack(
             [regularised(patches.covariance, each["ridge"]).inverse() for each in peak["attempts"]]
@@ -115,6 +131,36 @@ class DirectionFinder:
             direction = self._unit(inverse @ (thing - rest)) + cfg.get("anchor", 0) * self._unit(peak)
         return tuple(map(torch.stack, zip(*rounds)))  # type: ignore[return-value]
 
+    def _follow(self, rows: Tensor, present: Tensor, free: Tensor, *, judged: bool) -> _Path:
+        """Locate a class and grow it, in some photos, of which those that have it come first."""
+        patches, has, free = self.patches.take(rows), present[rows], free[rows]
+        own, others = patches.take(slice(int(has.sum()))), patches.take(slice(int(has.sum()), None))
+        directions, scores = self._locate(patches, has, free, judged=judged)
+        best, errors = 0, (1 - auc(scores, has)).tolist()
+        for number, error in enumerate(errors):
+            if error < min(errors[best] - self.peak["attempts"][number]["margin"], errors[best] / 2):
+                best = number
+        directions, contrasts, maps = self._grow(own, directions[best], free[has])
+        if judged and contrasts[-1] < self.unclear["below"]:
+            directions, contrasts, maps = self._grow(own, directions[0], free[has], others)
+        good = contrasts >= self.extent["contrast"] * contrasts[0]
+        good &= contrasts.cummin(0).values >= self.extent["dip"] * contrasts[0]
+        if judged:
+            gains = auc(_photo_scores(patches.tokens @ directions.T), has) - 0.5
+            good &= gains >= self.extent["auc"] * gains[0]
+        last = int(F.pad(good[1:], (1, 0), value=True).nonzero()[-1])
+        return _Path(directions[0], directions[last], float(contrasts[last]), maps[0], maps[last], 1 - errors[best])
+
+    def _recover(self, path: _Path, own: Tensor, others: Tensor, free: Tensor) -> _Path:
+        """See ``lost``. The rows ``own`` have the class, and ``others`` have not."""
+        scores = _photo_scores((self.patches.tokens @ path.peak)[others])
+        rows = torch.cat([own, others[scores.argsort(descending=True)[: self.lost["negatives"]]]])
+        peaks, _ = self._locate(self.patches.take(rows), torch.arange(len(rows)) < len(own), free[rows], judged=True)
+        peak = peaks[self.lost["attempt"]]
+        _, (contrast, *_), (first, *_) = self._grow(self.patches.take(own), peak, free[own])
+        better = contrast > self.lost["gain"] * path.contrast
+        return _Path(peak, peak, float(contrast), first, first, path.auc) if better else path
+
     def _foreground(self, without: Tensor) -> Tensor:
         """The direction in which the patches differ most, towards the more salient ones, but not towards the objects
         of another direction."""
@@ -148,32 +194,18 @@ class DirectionFinder:
         rivals &= rivals.sum() > 1
         for label in self._order(present, absent, judged):
             rows = self._rows(present[:, label], absent[:, label] & judged[label])
-            patches, has = self.patches.take(rows), present[rows, label]
-            own, others = patches.take(slice(int(has.sum()))), patches.take(slice(int(has.sum()), None))
-            directions, scores = self._locate(patches, has, free[rows], judged=bool(judged[label]))
-            best, errors = 0, (1 - auc(scores, has)).tolist()
-            for number, error in enumerate(errors):
-                if error < min(errors[best] - self.peak["attempts"][number]["margin"], errors[best] / 2):
-                    best = number
-            directions, contrasts, maps = self._grow(own, directions[best], free[rows[has]])
-            if judged[label] and contrasts[-1] < self.unclear["below"]:
-                directions, contrasts, maps = self._grow(own, directions[0], free[rows[has]], others)
-            good = (contrasts >= self.extent["contrast"] * contrasts[0]) & (
-                contrasts.cummin(0).values >= self.extent["dip"] * contrasts[0]
-            )
-            if judged[label]:
-                gains = auc(_photo_scores(patches.tokens @ directions.T), has) - 0.5
-                good &= gains >= self.extent["auc"] * gains[0]
-            last = int(F.pad(good[1:], (1, 0), value=True).nonzero()[-1])
-            peak, extent = directions[0], directions[last]
+            path = self._follow(rows, present[:, label], free, judged=bool(judged[label]))
+            rows = rows[present[rows, label]]
+            if judged[label] and path.contrast < self.lost["below"]:
+                path = self._recover(path, rows, absent[:, label].nonzero()[:, 0], free)
+            own, (peak, extent, contrast, first, last, held_out) = self.patches.take(rows), path
             if rivals[label] and (earlier := [found[each].peak for each in found if rivals[each]]):
                 peak = extent = self._foreground(earlier[0])
-                maps[last] = self._grow(own, peak, free[rows[has]])[2][0]
+                last = self._grow(own, peak, free[rows])[2][0]
             elif rivals[label]:
-                extent, last = peak, 0
-            claimed = maps[last] > self.claim_thr
-            free[rows[has]] &= ~claimed & (maps[0] <= self.claim_thr)
+                extent, last = peak, first
+            claimed = last > self.claim_thr
+            free[rows] &= ~claimed & (first <= self.claim_thr)
             area = float((own.shares * claimed).sum(1).median())
-            held_out = 1 - errors[best] if judged[label] else None
-            found[label] = Direction(peak, extent, area, float(contrasts[last]), held_out)
+            found[label] = Direction(peak, extent, area, contrast, held_out if judged[label] else None)
         return found
