@@ -68,8 +68,8 @@ def _twins(tagged: TaggedPhotos) -> dict[int, int]:
     both = present.T @ present
     either = np.add.outer(both.diagonal(), both.diagonal()) - both
     np.fill_diagonal(both, 0)
-    labels, twins = np.nonzero((both > (1 - MIN_APART) * either) & (both >= MIN_PHOTOS))
-    return dict(zip(labels.tolist(), twins.tolist()))
+    first, second = np.nonzero((both > (1 - MIN_APART) * either) & (both >= MIN_PHOTOS))
+    return dict(zip(first.tolist(), second.tolist()))
 
 
 def judge(tagged: TaggedPhotos, survey: Survey) -> list[Verdict]:

@@ -38,8 +38,8 @@ class ExtentCue:
         regions: Settings of :func:`region_seeds`, which outlines most classes.
         picking: Settings of :func:`picked_seeds`, with the config of its ``grouping``.
         small: A class's boxes are picked if it covers less than this ``area`` of a photo and they are less than
-            ``side`` cells long. Above this ``contrast`` its regions are measured, since a picked box may be a part of
-            the object, and picked boxes are cut to their colours.
+            ``side`` cells long. Above this ``contrast`` its regions must be that short too, since a picked box may be a
+            part of the object; and if they are, its boxes are cut to their colours.
         crowded: They are also picked if it covers more than this ``area``, with at least ``count`` boxes that are
             ``side`` cells long. Smaller ones are the specks of a texture.
     """
@@ -84,20 +84,20 @@ class ExtentCue:
                     sides[-1] = min(sides[-1], solid_side(features, seeds.masks.numpy(), self.spread))
             return float(torch.tensor(counts).float().quantile(0.5)), float(torch.tensor(sides).nanquantile(0.5))
 
-        def needs_picking(label: int) -> bool:
+        def choose(label: int) -> tuple[bool, bool]:
+            """Whether the class's boxes are picked, and whether they may have a halo."""
             found, small, crowded = self.found[label], self.small, self.crowded
             if found.area > crowded["area"]:
                 count, side = measure(label, picked=True)
-                return count >= crowded["count"] and side >= crowded["side"]
-            if found.area >= small["area"]:
-                return False
-            return measure(label, picked=found.contrast <= small["contrast"])[1] < small["side"]
+                return count >= crowded["count"] and side >= crowded["side"], False
+            clear = found.contrast > small["contrast"]
+            if found.area >= small["area"] or (clear and measure(label, picked=False)[1] >= small["side"]):
+                return False, False
+            return measure(label, picked=True)[1] < small["side"], clear
 
-        self.picked = torch.ones(present.shape[1], dtype=torch.bool)
-        self.picked[list(self.found)] = torch.tensor(list(parallel_map(needs_picking, self.found)), dtype=torch.bool)
-        self.haloed = self.picked.clone()
-        for label, found in self.found.items():
-            self.haloed[label] &= found.area < self.small["area"] and found.contrast > self.small["contrast"]
+        self.picked, self.haloed = torch.ones(2, present.shape[1], dtype=torch.bool)
+        for label, choice in zip(self.found, list(parallel_map(choose, self.found))):
+            self.picked[label], self.haloed[label] = choice
         return torch.ones_like(self.picked)
 
     def _smoothed(self, tokens: Tensor, maps: Tensor) -> Tensor:
