@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import timm
@@ -61,15 +62,18 @@ def _detect_singly(folder: Path) -> Callable:
     return lambda: [detector(path) for path in folder.iterdir()]
 
 
+def _detect_list(folder: Path) -> Callable:
+    return partial(Detector(MODEL), list(folder.iterdir()))
+
+
 def detect(bench: Bench, inputs: Inputs) -> None:
     baseline = _backbone_pass(bench, inputs)
     for size, folder in inputs.photos.items():
         timing = bench.time(mmicl_command, "detect", MODEL, folder, "--out", inputs.folder / "boxes.json")
         bench.row("`mmicl detect`, a photo", size, timing.per(inputs.photo_count), baseline)
-    for size, folder in inputs.photos.items():
-        bench.row(
-            "`Detector`, one photo a call", size, bench.time(_detect_singly, folder).per(inputs.photo_count), baseline
-        )
+    for work, setup in (("`Detector`, one photo a call", _detect_singly), ("`Detector`, a list", _detect_list)):
+        for size, folder in inputs.photos.items():
+            bench.row(work, size, bench.time(setup, folder).per(inputs.photo_count), baseline)
 
 
 def _fill(folder: Path) -> Callable:
