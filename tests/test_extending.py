@@ -18,7 +18,7 @@ from PIL import Image
 
 from mmicl.engine.mined import count_matches
 from mmicl.errors import UserError
-from mmicl.features.backbones import weights
+from mmicl.features.backbones import FrozenBackbone, frozen, weights
 from mmicl.models.structures import MinedBoxes
 from mmicl.registry import MODELS, TASK_UTILS
 
@@ -101,7 +101,10 @@ def test_timms_weights_load_from_the_hub_or_a_file_and_others_are_refused(page, 
     monkeypatch.setattr(weights, "hf_hub_download", lambda repo, name, revision: {"timm/resnet18": name}[repo])
 
     def initialised(checkpoint, depth=18):
-        backbone = dict(depth=depth, init_cfg=dict(type="Pretrained", checkpoint=checkpoint))
+        init_cfg = dict(type="Pretrained", checkpoint=checkpoint)
+        backbone = dict(
+            _delete_=True, type="mmdet.ResNet", depth=depth, out_indices=(3,), frozen_stages=4, init_cfg=init_cfg
+        )
         runner = build_runner(small_config("icl_r18_voc07", voc, "run", dict(model=dict(backbone=backbone))))
         runner._init_model_weights()
         return runner.model.backbone.state_dict()
@@ -112,14 +115,27 @@ def test_timms_weights_load_from_the_hub_or_a_file_and_others_are_refused(page, 
         initialised("model.safetensors", depth=34)
 
 
-def test_widths_and_strides_follow_from_the_backbone_and_the_neck(page):
-    head = MODELS.build(Config.fromfile("my_backbone.py").model).roi_head
+def test_a_frozen_backbone_gives_timms_maps_and_stays_out_of_checkpoints(tmp_path):
+    resnet, images = timm.create_model("resnet18", zero_init_last=False).eval(), torch.randn(1, 3, 64, 64)
+    safetensors.torch.save_file(resnet.state_dict(), path := str(tmp_path / "model.safetensors"))
+    backbone = FrozenBackbone(net=dict(type="mmdet.ResNet", depth=18, norm_eval=False), weights=path).train()
+    torch.testing.assert_close(backbone(images)[-1], resnet.forward_features(images))
+    assert list(backbone.state_dict()) == ["fingerprint.digest"]
+    assert backbone.to("meta")(images.to("meta"))[-1].is_meta
+    with pytest.raises(UserError, match=r"(?s)do not fit the backbone.*layer1\.2\.conv1"):
+        FrozenBackbone(net=dict(type="mmdet.ResNet", depth=34), weights=path)
+
+
+def test_widths_and_strides_follow_from_the_backbone_and_the_neck(page, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(frozen, "load_weights", lambda name: timm.create_model(name.removeprefix("timm/")).state_dict())
+        head = MODELS.build(Config.fromfile("my_backbone.py").model).roi_head
     assert (head.extractor.featmap_strides, head.embedding.fc1.in_features) == ([16], 2048 * 9)
 
     model = Config.fromfile("configs/icl/icl_r18_voc07.py").model
     with pytest.raises(UserError, match="The maps have 512 channels"):
         MODELS.build(model | dict(roi_head=model.roi_head | dict(extractor=dict(out_channels=256))))
-    model.backbone.update(out_indices=(1, 2, 3), strides=(1, 2, 2, 2))
+    model.backbone.net.update(out_indices=(1, 2, 3), strides=(1, 2, 2, 2))
     with pytest.raises(UserError, match=r"\[128, 256, 512\] channels"):
         MODELS.build(model)
     extractor = MODELS.build(model | dict(neck=dict(type="mmdet.FPN", out_channels=8, num_outs=5))).roi_head.extractor

@@ -7,15 +7,9 @@ model = dict(
     num_classes=20,
     half_precision=True,
     backbone=dict(
-        type="mmdet.ResNet",
-        depth=18,
-        strides=(1, 2, 2, 1),  # stride 16
-        dilations=(1, 1, 1, 2),
-        out_indices=(3,),
-        frozen_stages=4,
-        init_cfg=dict(
-            type="Pretrained", checkpoint="hf-hub:timm/resnet18.tv_in1k@bbd144b3e5565108aad885f145491d11bc6ce807"
-        ),
+        type="mmicl.FrozenBackbone",
+        net=dict(type="mmdet.ResNet", depth=18, strides=(1, 2, 2, 1), dilations=(1, 1, 1, 2), out_indices=(3,)),
+        weights="timm/resnet18.tv_in1k@bbd144b3e5565108aad885f145491d11bc6ce807",
     ),
     roi_head=dict(
         type="mmicl.RefinementRoIHead",

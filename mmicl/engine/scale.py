@@ -20,6 +20,7 @@ from mmicl.io.tags import TaggedPhotos
 from mmicl.ops.boxes import areas
 from mmicl.registry import MODELS, TASK_UTILS
 from mmicl.seeds import TaggedFeatures
+from mmicl.seeds.stage import code_digest
 from mmicl.tensor_cache import TensorCache
 
 from .recipe import MAX_SIZE, USUAL_SIZE, adapted_config, pipeline_step
@@ -86,7 +87,7 @@ def _try_size(cfg: Config, tagged: TaggedPhotos, photos: Sequence[Path], labels:
         torch.tensor([[label in marks.get(photo, ()) for label in labels] for photo in photos])
         for marks in (tagged.labels, tagged.unknown)
     )
-    kept = TensorCache("seeds", dict(model=cfg.model.backbone, step=step, source=source))
+    kept = TensorCache("seeds", dict(model=cfg.model.backbone, step=step, source=source, code=code_digest(source)))
     key = TensorCache.key([list(keys.values()), present.tolist(), unknown.tolist()])
     if not (entry := kept.get(key)):
         resize = ResizeView(scales=step.scales, divisor=step.divisor)

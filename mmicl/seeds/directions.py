@@ -106,12 +106,12 @@ class DirectionFinder:
         return direction / (direction @ self.patches.covariance @ direction + 1e-12).sqrt()
 
     def _grow(
-        self, own: Patches, peak: Tensor, free: Tensor, others: Patches | None = None
+        self, own: Patches, peak: Tensor, free: Tensor, others: Patches | None = None, *, steps: int | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Each round's direction, and in the photos with the class its contrast and its (n, P) map from 0 to 1."""
         cfg, direction, rounds = self.extent | (self.unclear if others else {}), peak, []
         inverse = regularised(own.covariance, cfg["ridge"] * max(1, cfg.get("few", 0) / len(own.tokens))).inverse()
-        for _ in range(cfg["rounds"] + 1):
+        for _ in range(1 + (cfg["rounds"] if steps is None else steps)):
             scores = own.tokens @ direction
             low = scores.amin(1, keepdim=True)
             span = ((scores - low) * free).amax(1, keepdim=True).clamp(min=1e-9)
@@ -157,7 +157,7 @@ class DirectionFinder:
         rows = torch.cat([own, others[scores.argsort(descending=True)[: self.lost["negatives"]]]])
         peaks, _ = self._locate(self.patches.take(rows), torch.arange(len(rows)) < len(own), free[rows], judged=True)
         peak = peaks[self.lost["attempt"]]
-        _, (contrast, *_), (first, *_) = self._grow(self.patches.take(own), peak, free[own])
+        _, (contrast,), (first,) = self._grow(self.patches.take(own), peak, free[own], steps=0)
         better = contrast > self.lost["gain"] * path.contrast
         return _Path(peak, peak, float(contrast), first, first, path.auc) if better else path
 
@@ -201,7 +201,7 @@ class DirectionFinder:
             own, (peak, extent, contrast, first, last, held_out) = self.patches.take(rows), path
             if rivals[label] and (earlier := [found[each].peak for each in found if rivals[each]]):
                 peak = extent = self._foreground(earlier[0])
-                last = self._grow(own, peak, free[rows])[2][0]
+                last = self._grow(own, peak, free[rows], steps=0)[2][0]
             elif rivals[label]:
                 extent, last = peak, first
             claimed = last > self.claim_thr

@@ -72,7 +72,7 @@ class LoadSeeds(PreparedTransform):
         keys = [
             TensorCache.key([store.cache.keys[info["img_path"]], info["tags"], info.get("unknown")]) for info in infos
         ]
-        code = [_code_digest(TASK_UTILS.get(cfg["type"])) for cfg in self.sources]
+        code = list(map(code_digest, self.sources))
         recipe = dict(
             features=store.cache.recipe,
             sources=self.sources,
@@ -101,10 +101,10 @@ class LoadSeeds(PreparedTransform):
         return results | dict(seeds=self.load(results["img_path"]))
 
 
-def _code_digest(source: type | None) -> str:
-    """Of the code that defines a source, so that someone who is working on it never gets its earlier seeds."""
+def code_digest(source: dict) -> str:
+    """Of the code that defines a source's type, so that whoever works on it never gets its earlier seeds."""
     try:
-        file = Path(inspect.getfile(source))  # type: ignore[arg-type]
+        file = Path(inspect.getfile(TASK_UTILS.get(source["type"])))  # type: ignore[arg-type]
         ours = file.parent == Path(__file__).parent
         return TensorCache.key(list(map(file_digest, sorted(file.parent.glob("*.py")) if ours else [file])))
     except (OSError, TypeError):  # defined in a notebook
