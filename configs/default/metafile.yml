@@ -6,18 +6,13 @@ Models:
   Config: configs/default/mmicl_dinov2-s_voc07.py
   Metadata:
     Paper's Figures: 55.4 / 74.0
-    Training Time: 20.3 minutes without caching features
-    Training Resources: one thread of an AMD EPYC, with less than a core to itself
+    Training Time: 18.5 minutes without caching features
+    Training Resources: one thread of an AMD EPYC without bf16, on a busy machine
     Command: mim train mmdet configs/default/mmicl_dinov2-s_voc07.py --gpus 0
-    Log: mmicl/zoo/mmicl_dinov2-s_voc07-a70a8ce2.log
+    Log: mmicl/zoo/mmicl_dinov2-s_voc07-86319be2.log
   Results:
-  - Task: Object Detection
-    Dataset: test
-    Metrics:
-      mAP: 69.4
-      COCO-style AP: 30.2
   - Task: Object Detection
     Dataset: trainval
     Metrics:
-      CorLoc: 81.4
-  Weights: mmicl/zoo/mmicl_dinov2-s_voc07-a70a8ce2.pth
+      CorLoc: 80.9
+  Weights: mmicl/zoo/mmicl_dinov2-s_voc07-86319be2.pth
