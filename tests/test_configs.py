@@ -24,10 +24,14 @@ def config(name):
     return Config.fromfile(next(path for path in CONFIGS if path.stem == name))
 
 
-@pytest.mark.parametrize("light", [path.stem for path in CONFIGS if path.stem.startswith(("icl_r18", "oicr_r18"))])
+@pytest.mark.parametrize(
+    "light", [path.stem for path in CONFIGS if path.stem.startswith(("icl_convnext-p", "oicr_convnext-p"))]
+)
 def test_the_light_recipe_has_the_papers_heads(light):
-    ours, papers = config(light), config(light.replace("r18", "vgg16").removesuffix("-train"))
-    assert ours.model.roi_head.refinement | dict(loss_weights=[1, 1, 1]) == papers.model.roi_head.refinement
+    ours, papers = config(light), config(light.replace("convnext-p", "vgg16").removesuffix("-train"))
+    refinement = ours.model.roi_head.refinement | dict(loss_weights=[1, 1, 1])
+    refinement["sampler"] = {key: value for key, value in refinement["sampler"].items() if not key.endswith("_iou")}
+    assert refinement == papers.model.roi_head.refinement
     assert ours.get("custom_hooks") == papers.get("custom_hooks")
 
 
@@ -42,7 +46,10 @@ def test_vgg16_has_the_rates_and_decays_of_oicrs_caffe_code(voc, tmp_path):
 
 
 # tests/test_extending.py trains the light recipe's OICR and ICL.
-TRAINED = [path.stem for path in CONFIGS if "_r18_" not in path.stem] + ["pcl_r18_voc07", "mist_r18_voc07"]
+TRAINED = [path.stem for path in CONFIGS if "_convnext-p_" not in path.stem] + [
+    "pcl_convnext-p_voc07",
+    "mist_convnext-p_voc07",
+]
 
 
 @pytest.mark.parametrize("name", TRAINED)

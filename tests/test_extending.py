@@ -18,7 +18,7 @@ from PIL import Image
 
 from mmicl.engine.mined import count_matches
 from mmicl.errors import UserError
-from mmicl.features.backbones import FrozenBackbone, frozen, weights
+from mmicl.features.backbones import FrozenCNN, cnn, weights
 from mmicl.models.structures import MinedBoxes
 from mmicl.registry import MODELS, TASK_UTILS
 
@@ -105,7 +105,7 @@ def test_timms_weights_load_from_the_hub_or_a_file_and_others_are_refused(page, 
         backbone = dict(
             _delete_=True, type="mmdet.ResNet", depth=depth, out_indices=(3,), frozen_stages=4, init_cfg=init_cfg
         )
-        runner = build_runner(small_config("icl_r18_voc07", voc, "run", dict(model=dict(backbone=backbone))))
+        runner = build_runner(small_config("icl_convnext-p_voc07", voc, "run", dict(model=dict(backbone=backbone))))
         runner._init_model_weights()
         return runner.model.backbone.state_dict()
 
@@ -115,27 +115,32 @@ def test_timms_weights_load_from_the_hub_or_a_file_and_others_are_refused(page, 
         initialised("model.safetensors", depth=34)
 
 
-def test_a_frozen_backbone_gives_timms_maps_and_stays_out_of_checkpoints(tmp_path):
+def test_a_frozen_cnn_gives_timms_maps_and_stays_out_of_checkpoints(tmp_path):
     resnet, images = timm.create_model("resnet18", zero_init_last=False).eval(), torch.randn(1, 3, 64, 64)
     safetensors.torch.save_file(resnet.state_dict(), path := str(tmp_path / "model.safetensors"))
-    backbone = FrozenBackbone(net=dict(type="mmdet.ResNet", depth=18, norm_eval=False), weights=path).train()
-    torch.testing.assert_close(backbone(images)[-1], resnet.forward_features(images))
+    backbone = FrozenCNN(arch="resnet18", weights=path, stages=2).train()
+    variance, mean = torch.var_mean(maps := resnet.forward_features(images), 1, correction=0, keepdim=True)
+    torch.testing.assert_close(backbone(images)[1], (maps - mean) / (variance + 1e-5).sqrt(), atol=1e-4, rtol=1e-4)
     assert list(backbone.state_dict()) == ["fingerprint.digest"]
-    assert backbone.to("meta")(images.to("meta"))[-1].is_meta
-    with pytest.raises(UserError, match=r"(?s)do not fit the backbone.*layer1\.2\.conv1"):
-        FrozenBackbone(net=dict(type="mmdet.ResNet", depth=34), weights=path)
+    assert backbone.to("meta")(images.to("meta"))[1].is_meta
+    with pytest.raises(UserError, match="are not those of a resnet34"):
+        FrozenCNN(arch="resnet34", weights=path, stages=2)
 
 
 def test_widths_and_strides_follow_from_the_backbone_and_the_neck(page, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(frozen, "load_weights", lambda name: timm.create_model(name.removeprefix("timm/")).state_dict())
-        head = MODELS.build(Config.fromfile("my_backbone.py").model).roi_head
-    assert (head.extractor.featmap_strides, head.embedding.fc1.in_features) == ([16], 2048 * 9)
+    monkeypatch.setattr(cnn, "load_weights", lambda name: timm.create_model(name.removeprefix("timm/")).state_dict())
+    head = MODELS.build(Config.fromfile("my_backbone.py").model).roi_head
+    assert (head.extractor.featmap_strides, head.embedding.fc1.in_features) == ([16, 32], (256 + 512) * 4)
+    pooled = head.extractor(
+        [torch.ones(1, 256, 8, 8), torch.full((1, 512, 4, 4), 2.0)], torch.tensor([[0.0, 9, 9, 70, 90]])
+    )
+    torch.testing.assert_close(pooled[0, :, 1, 1], torch.tensor([1.0] * 256 + [2.0] * 512))
 
-    model = Config.fromfile("configs/icl/icl_r18_voc07.py").model
-    with pytest.raises(UserError, match="The maps have 512 channels"):
-        MODELS.build(model | dict(roi_head=model.roi_head | dict(extractor=dict(out_channels=256))))
-    model.backbone.net.update(out_indices=(1, 2, 3), strides=(1, 2, 2, 2))
+    model = Config.fromfile("configs/icl/icl_convnext-p_voc07.py").model
+    model.backbone = dict(type="mmdet.ResNet", depth=18, out_indices=(1, 2, 3))
+    with pytest.raises(UserError, match="The maps have 896 channels"):
+        MODELS.build(model | dict(roi_head=model.roi_head | dict(extractor=dict(out_channels=256, join=True))))
+    del model.roi_head.extractor["join"]
     with pytest.raises(UserError, match=r"\[128, 256, 512\] channels"):
         MODELS.build(model)
     extractor = MODELS.build(model | dict(neck=dict(type="mmdet.FPN", out_channels=8, num_outs=5))).roi_head.extractor

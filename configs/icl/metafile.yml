@@ -70,6 +70,6 @@ Models:
 - Name: icl_swin-t-fpn_voc07
   In Collection: ICL
   Config: configs/icl/icl_swin-t-fpn_voc07.py
-- Name: icl_r18_voc07
+- Name: icl_convnext-p_voc07
   In Collection: ICL
-  Config: configs/icl/icl_r18_voc07.py
+  Config: configs/icl/icl_convnext-p_voc07.py

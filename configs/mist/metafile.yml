@@ -3,6 +3,6 @@ Collections:
   Paper:
     Title: Instance-aware, Context-focused, and Memory-efficient Weakly Supervised Object Detection
 Models:
-- Name: mist_r18_voc07
+- Name: mist_convnext-p_voc07
   In Collection: MIST
-  Config: configs/mist/mist_r18_voc07.py
+  Config: configs/mist/mist_convnext-p_voc07.py

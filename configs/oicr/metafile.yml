@@ -8,6 +8,6 @@ Models:
   Config: configs/oicr/oicr_vgg16_voc07.py
   Metadata:
     Paper's Figures: 41.2 / 60.6
-- Name: oicr_r18_voc07
+- Name: oicr_convnext-p_voc07
   In Collection: OICR
-  Config: configs/oicr/oicr_r18_voc07.py
+  Config: configs/oicr/oicr_convnext-p_voc07.py

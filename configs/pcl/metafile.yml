@@ -3,6 +3,6 @@ Collections:
   Paper:
     Title: 'PCL: Proposal Cluster Learning for Weakly Supervised Object Detection'
 Models:
-- Name: pcl_r18_voc07
+- Name: pcl_convnext-p_voc07
   In Collection: PCL
-  Config: configs/pcl/pcl_r18_voc07.py
+  Config: configs/pcl/pcl_convnext-p_voc07.py

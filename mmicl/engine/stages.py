@@ -40,7 +40,7 @@ def _check_backbone(model: BackboneOwner, steps: Sequence[object]) -> None:
     if ours and not isinstance(model.backbone, ViT):
         raise UserError(
             f"mmicl.{ours[0]} needs mmicl.ViT as the backbone, not {type(model.backbone).__name__}. For other "
-            "backbones, start from configs/icl/icl_r18_voc07.py."
+            "backbones, start from configs/icl/icl_convnext-p_voc07.py."
         )
 
 

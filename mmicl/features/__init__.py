@@ -1,6 +1,6 @@
 """The first stage: what a backbone makes of a photo, and the store that keeps it."""
 
-from .backbones import DilatedVGG16, FrozenBackbone, ViT
+from .backbones import DilatedVGG16, FrozenCNN, ViT
 from .maps import Features
 from .preprocessor import ImagePreprocessor
 from .store import FeatureStore
@@ -11,7 +11,7 @@ __all__ = [
     "DilatedVGG16",
     "FeatureStore",
     "Features",
-    "FrozenBackbone",
+    "FrozenCNN",
     "ImagePreprocessor",
     "LoadFeatures",
     "PackTaggedInputs",

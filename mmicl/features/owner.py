@@ -44,10 +44,11 @@ def _layout_of(maps: Sequence[Tensor], extractor: dict) -> dict:
     # A coarse map's side is rounded up, so its stride is taken to be the first's times a power of two.
     strides = [round(PROBE_SIDE / first) * 2 ** round(log2(first / each.shape[3])) for each in maps]
     widths = [each.shape[1] for each in maps[: len(extractor.get("featmap_strides", maps))]]
+    widths = [sum(widths)] if extractor.get("join") else widths
     if len(set(widths)) > 1:
         raise UserError(
             f"The maps have {widths} channels, and RoI pooling needs one width. Choose one map with the backbone's "
-            "`out_indices`, or add a `neck` such as mmdet.FPN."
+            "`out_indices`, set the extractor's `join`, or add a `neck` such as mmdet.FPN."
         )
     if extractor.get("out_channels", widths[0]) != widths[0]:
         raise UserError(f"The maps have {widths[0]} channels. Remove the extractor's `out_channels`, which differs.")

@@ -110,11 +110,13 @@ class ComputeProposals(ProposalSource):
 
     Args:
         proposer: Config of a ``RegionProposer``.
+        max_proposals: How many of its best to keep, if not all. The grouping ranks better when it makes more.
     """
 
-    def __init__(self, *, proposer: dict, **kwargs: Any) -> None:
+    def __init__(self, *, proposer: dict, max_proposals: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.proposer_cfg = proposer
+        self.max_proposals = max_proposals
         self.cache: PhotoCache | None = None
 
     @cached_property
@@ -139,7 +141,7 @@ class ComputeProposals(ProposalSource):
             raise UserError("ComputeProposals must stand before any resize or flip in the pipeline.")
         else:
             entry = self._compute(Photo.whole(results["img"]))
-        return entry["boxes"].numpy(), entry["scores"].numpy()
+        return entry["boxes"][: self.max_proposals].numpy(), entry["scores"][: self.max_proposals].numpy()
 
 
 @TRANSFORMS.register_module()

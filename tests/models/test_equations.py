@@ -18,6 +18,7 @@ from mmicl.models import (
     TopBoxMiner,
     WSDDNHead,
 )
+from mmicl.models.heads.layers import Standardiser
 from mmicl.models.icl.losses import image_loss, refinement_loss, regression_loss
 from mmicl.models.icl.mining import memory_confidence, mine_representations
 from mmicl.models.structures import MinedBoxes, Predictions, Representations, Targets
@@ -185,3 +186,14 @@ def test_an_untagged_image_is_all_background():
     targets = MemoryAwareSampler(drop_share=1 / 4)(PROPOSALS, nothing, torch.zeros(9, 3), background=2)
     assert (targets.labels.tolist(), targets.weights.tolist()) == ([2] * 9, [1] * 9)
     assert targets.sampled.all()
+
+
+def test_features_are_standardised_over_all_images_and_not_within_one():
+    images, standardise = torch.randn(6, 5, 3) + 4 * torch.randn(6, 1, 3), Standardiser(3)
+    for features in (*images, images[0, :0]):
+        standardise(features)
+    variance, mean = torch.var_mean(images, (0, 1), correction=0)
+    for _ in range(2):
+        torch.testing.assert_close(
+            standardise.eval()(images[0]), (images[0] - mean) / variance.sqrt(), atol=1e-4, rtol=0
+        )

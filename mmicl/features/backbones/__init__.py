@@ -1,5 +1,5 @@
-from .frozen import FrozenBackbone
+from .cnn import FrozenCNN
 from .vgg import DilatedVGG16
 from .vit import ViT
 
-__all__ = ["DilatedVGG16", "FrozenBackbone", "ViT"]
+__all__ = ["DilatedVGG16", "FrozenCNN", "ViT"]

@@ -1,5 +1,6 @@
 """The layers above RoI pooling."""
 
+import torch
 import torch.nn.functional as F
 from mmengine.model import BaseModule
 from torch import Tensor, nn
@@ -15,6 +16,28 @@ def _linear(inputs: int, outputs: int, std: float) -> nn.Linear:
     return layer
 
 
+class Standardiser(nn.Module):
+    """Brings each of (R, n) features to mean 0 and variance 1 over all the images that training has seen so far.
+
+    Batch normalisation would do so within an image, and so take out whatever all its proposals show.
+    """
+
+    moments: Tensor  # (2, n) the means of the features and of their squares
+    seen: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("moments", torch.tensor([[0.0], [1.0]]).repeat(1, width))
+        self.register_buffer("seen", torch.zeros(()))
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training and len(features):
+            values = features.detach().float()
+            self.moments.lerp_(torch.stack([values.mean(0), values.square().mean(0)]), 1 / self.seen.add_(1))
+        mean, square = self.moments.clone()
+        return (features - mean) * ((square - mean.square()).clamp(min=0) + 1e-5).rsqrt()
+
+
 @MODELS.register_module()
 class RoIEmbedding(BaseModule):
     """The two fully connected layers that turn pooled features into the proposals' vectors F_V.
@@ -24,7 +47,7 @@ class RoIEmbedding(BaseModule):
         width: L.
         dropout: After each layer.
         vgg_weights: Start from fc6 and fc7 of this timm VGG, see :func:`load_weights`.
-        normalise: Whether each proposal's pooled features are first brought to mean 0 and variance 1.
+        normalise: Whether the pooled features first pass a :class:`Standardiser` and a layer norm.
     """
 
     def __init__(
@@ -37,7 +60,7 @@ class RoIEmbedding(BaseModule):
         normalise: bool = False,
     ) -> None:
         super().__init__()
-        self.normalise = normalise
+        self.standardise = Standardiser(in_features) if normalise else None
         self.width = width
         self.vgg_weights = vgg_weights
         self.fc1 = nn.Linear(in_features, width)
@@ -47,11 +70,14 @@ class RoIEmbedding(BaseModule):
     def init_weights(self) -> None:
         if self.vgg_weights:
             stored = load_weights(self.vgg_weights)  # timm keeps the two as convolutions
-            self.load_state_dict({n: stored[f"pre_logits.{n}"].view_as(t) for n, t in self.state_dict().items()})
+            weights = {name: stored[f"pre_logits.{name}"].view_as(each) for name, each in self.named_parameters()}
+            self.load_state_dict(weights, strict=False)
 
     def forward(self, pooled: Tensor) -> Tensor:
-        pooled = F.layer_norm(pooled, pooled.shape[1:]) if self.normalise else pooled
-        return self.dropout(self.fc2(self.dropout(self.fc1(pooled.flatten(1)).relu())).relu())
+        pooled = pooled.flatten(1)
+        if self.standardise:
+            pooled = F.layer_norm(self.standardise(pooled), pooled.shape[1:])
+        return self.dropout(self.fc2(self.dropout(self.fc1(pooled).relu())).relu())
 
 
 class WSDDNHead(nn.Module):

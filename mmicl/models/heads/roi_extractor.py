@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from mmdet.models import SingleRoIExtractor
 from torch import Tensor, nn
 from torch.nn.modules.utils import _pair
@@ -70,16 +71,20 @@ class RoIExtractor(SingleRoIExtractor):
 
     Args:
         roi_layer: ``type`` is RoIPool, AveragePool, RoIAlign or DeformRoIPool; the rest are the layer's arguments.
-        out_channels: Of the feature maps.
+        out_channels: Of the feature maps; with ``join``, of all together.
         context: Each RoI is enlarged by this factor, so that the head sees whether the object goes on outside it.
+        join: Whether an RoI is pooled from all the maps, and not from the one that suits its size.
     """
 
-    def __init__(self, *, roi_layer: dict, out_channels: int, context: float = 1.0, **kwargs: Any) -> None:
+    def __init__(
+        self, *, roi_layer: dict, out_channels: int, context: float = 1.0, join: bool = False, **kwargs: Any
+    ) -> None:
         if roi_layer["type"] not in LAYERS:
             raise ValueError(f"roi_layer's type must be one of {', '.join(LAYERS)}, not {roi_layer['type']!r}")
         roi_layer = dict(roi_layer, type=LAYERS[roi_layer["type"]], channels=out_channels)
         super().__init__(roi_layer=roi_layer, out_channels=out_channels, **kwargs)
         self.context = context
+        self.join = join
 
     def forward(self, feats: Sequence[Tensor], rois: Tensor, roi_scale_factor: float | None = None) -> Tensor:
         # In float32, because the parent casts the boxes to the features' type.
@@ -89,4 +94,6 @@ class RoIExtractor(SingleRoIExtractor):
         with no_autocast(rois.device):
             if len(feats) == 1:
                 return self.roi_layers[0](feats[0], rois)
+            if self.join:
+                return torch.cat([layer(values, rois) for layer, values in zip(self.roi_layers, feats)], 1)
             return super().forward(feats, rois, roi_scale_factor)

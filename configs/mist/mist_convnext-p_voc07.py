@@ -1,6 +1,5 @@
 # The light recipe, with MIST's miner and box regression, and without its Concrete DropBlock.
-# Never trained to the end: see docs/paper.md.
-_base_ = "../oicr/oicr_r18_voc07.py"
+_base_ = "../oicr/oicr_convnext-p_voc07.py"
 
 __miner = dict(type="mmicl.TopShareMiner", share=0.15, nms_iou=0.2)
 model = dict(roi_head=dict(refinement=dict(miner=__miner, regression="per_class")))

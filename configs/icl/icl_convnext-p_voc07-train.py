@@ -1,6 +1,5 @@
-# The baseline of the light recipe's ablations: icl_r18_voc07, trained on train and scored on val.
-# Never trained to the end: see docs/paper.md.
-_base_ = "./icl_r18_voc07.py"
+# The baseline of the light recipe's ablations: icl_convnext-p_voc07, trained on train and scored on val.
+_base_ = "./icl_convnext-p_voc07.py"
 
 train_dataloader = dict(dataset=dict(ann_file="VOC2007/ImageSets/Main/train.txt"))
 val_dataloader = dict(dataset=dict(ann_file="VOC2007/ImageSets/Main/val.txt"))
