@@ -88,12 +88,17 @@ class TagDetector(BackboneOwner, BaseDetector):
         maps = [values.float() for values in maps]
         return self.neck(maps) if self.neck else maps
 
-    def _image_losses(self, image: Input, sample: DetDataSample) -> dict[str, Tensor]:
+    def _pool(self, image: Input, sample: DetDataSample) -> Tensor:
         features, proposals = self.features(image, sample), self._given_proposals(sample)
-        size, tags = proposals.new_tensor(features.view.shape[::-1]), sample.tags.to(proposals.device)
+        with self._precision():
+            size = proposals.new_tensor(features.view.shape[::-1])
+            return self.roi_head.pool(self._neck(features.levels), proposals[None], size[None])
+
+    def _image_losses(self, features: Tensor, sample: DetDataSample) -> dict[str, Tensor]:
+        tags = sample.tags.to(features.device)
         unknown = multi_hot(sample.unknown.to(tags.device), self.num_classes).bool() if "unknown" in sample else None
         with self._precision():
-            losses = self.roi_head.loss(self._neck(features.levels), size, proposals, tags, unknown)
+            losses = self.roi_head.loss(features, self._given_proposals(sample), tags, unknown)
         return require_finite(losses, sample.get("img_path"))
 
     def seeded_losses(self, batch: SeededBatch) -> dict[str, Tensor]:
@@ -113,7 +118,12 @@ class TagDetector(BackboneOwner, BaseDetector):
             features = list(map(self.features, batch_inputs, batch_data_samples))
             losses = self.seeded_losses(SeededBatch.collate(features, batch_data_samples, self.num_classes))
             return require_finite(losses, f"the batch that starts with {batch_data_samples[0].get('img_path')}")
-        first, *rest = map(self._image_losses, batch_inputs, batch_data_samples)
+        pooled = list(map(self._pool, batch_inputs, batch_data_samples))
+        with (
+            self._precision()
+        ):  # all images at once, so that the large weights are read and their gradient written once
+            vectors = self.roi_head.embedding(torch.cat(pooled) if len(pooled) > 1 else pooled[0])
+        first, *rest = map(self._image_losses, vectors.split(list(map(len, pooled))), batch_data_samples)
         return {name: sum((each[name] for each in rest), loss) / len(batch_inputs) for name, loss in first.items()}
 
     def _predict(

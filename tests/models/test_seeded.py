@@ -64,9 +64,9 @@ def test_what_an_image_gives_does_not_depend_on_the_rest_of_its_batch(model):
     results = []
     for batch in (collate(small), collate(large, small)):
         maps = model.neck([batch.maps])
-        embedded = model.roi_head.embed(maps, boxes.expand(len(batch.sizes), -1, -1), batch.sizes)[-6:]
+        pooled = model.roi_head.pool(maps, boxes.expand(len(batch.sizes), -1, -1), batch.sizes)[-6:]
         logits, proposals, inside = model.proposer(maps[0], batch.sizes)[:3]
-        results.append((embedded, logits[-1][inside[-1]], proposals[-1][inside[-1]]))
+        results.append((pooled, logits[-1][inside[-1]], proposals[-1][inside[-1]]))
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
 
 

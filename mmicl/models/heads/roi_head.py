@@ -82,8 +82,8 @@ class RefinementRoIHead(BaseModule):
         if heads and heads.weigher and not seeded:
             raise UserError("The `weigher` would never be called: it weighs seeds, and the pipeline gives none.")
 
-    def embed(self, maps: Sequence[Tensor], proposals: Tensor, sizes: Tensor) -> Tensor:
-        """F_V, (B * R, L), of (B, R, 4) proposals in images whose widths and heights are the (B, 2) ``sizes``."""
+    def pool(self, maps: Sequence[Tensor], proposals: Tensor, sizes: Tensor) -> Tensor:
+        """F_R, (B * R, ...), of (B, R, 4) proposals in images whose widths and heights are the (B, 2) ``sizes``."""
         owners = torch.arange(len(proposals), device=proposals.device)[:, None].expand(proposals.shape[:2]).flatten()
         boxes = proposals.flatten(0, 1)
         pooled = self.extractor(maps, torch.cat([owners[:, None], boxes], 1))
@@ -91,21 +91,18 @@ class RefinementRoIHead(BaseModule):
             stride = self.extractor.featmap_strides[0]
             geometry = box_geometry(boxes / stride, sizes[owners] / stride)
             pooled = torch.cat([pooled.movedim(1, 3).flatten(1), geometry], 1)  # in the order of memory
-        return self.embedding(pooled)
+        return pooled
 
     def _base_predictions(self, features: Tensor, proposals: Tensor) -> Predictions:
         if self.base_head is None:
             raise UserError("Without its base head, the detector needs refinement heads.")
         return Predictions(proposals[:, None].expand(-1, self.num_classes, -1), self.base_head(features))
 
-    def loss(
-        self, maps: Sequence[Tensor], size: Tensor, proposals: Tensor, tags: Tensor, unknown: Tensor | None
-    ) -> dict:
-        """One image's losses, from (R, 4) proposals and (T,) tags.
+    def loss(self, features: Tensor, proposals: Tensor, tags: Tensor, unknown: Tensor | None) -> dict:
+        """One image's losses, from its F_V, (R, 4) proposals and (T,) tags.
 
         Nothing is taught about the classes in the (C,) mask ``unknown``, which the image may or may not show.
         """
-        features = self.embed(maps, proposals[None], size[None])
         base = self._base_predictions(features, proposals)
         losses = dict(loss_image=image_loss(base.scores, tags, unknown))
         if self.refinement:
@@ -119,12 +116,15 @@ class RefinementRoIHead(BaseModule):
             raise UserError(
                 "The memory and the miners work on one image's tags. Set `train_dataloader.batch_size` to 1."
             )
-        features, (boxes, seeds) = self.embed(maps, proposals, batch.sizes), batch.side_by_side(proposals)
+        features, (boxes, seeds) = (
+            self.embedding(self.pool(maps, proposals, batch.sizes)),
+            batch.side_by_side(proposals),
+        )
         unknown = batch.unknown[:, None].expand(-1, proposals.shape[1], -1).flatten(0, 1)
         return self.refinement.loss(features, boxes, batch.tags, seeds, unknown)
 
     def _look(self, maps: Sequence[Tensor], size: Tensor, proposals: Tensor) -> Predictions:
-        features = self.embed(maps, proposals[None], size[None])
+        features = self.embedding(self.pool(maps, proposals[None], size[None]))
         return (self.refinement.predict if self.refinement else self._base_predictions)(features, proposals)
 
     def predict(self, maps: Sequence[Tensor], size: Tensor, proposals: Tensor) -> Predictions:
