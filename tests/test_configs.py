@@ -29,9 +29,10 @@ def config(name):
 )
 def test_the_light_recipe_has_the_papers_heads(light):
     ours, papers = config(light), config(light.replace("convnext-p", "vgg16").removesuffix("-train"))
-    refinement = ours.model.roi_head.refinement | dict(loss_weights=[1, 1, 1])
-    refinement["sampler"] = {key: value for key, value in refinement["sampler"].items() if not key.endswith("_iou")}
-    assert refinement == papers.model.roi_head.refinement
+    for node in walk([ours.model, papers.model]):  # docs/paper.md lists these differences
+        for key in ("loss_weights", "loss_weight", "regression_weight", "near_iou", "min_iou"):
+            node.pop(key, None)
+    assert ours.model.roi_head.refinement == papers.model.roi_head.refinement
     assert ours.get("custom_hooks") == papers.get("custom_hooks")
 
 

@@ -21,6 +21,7 @@ class Refinement(nn.Module):
     Args:
         loss_weights: One for each head, so there are K.
         regression: See :class:`RefinementHead`.
+        regression_weight: Of a head's regression loss, beside its classification loss.
         miner: Config of what mines boxes from a head for the next, if there are several or no seeds.
         sampler: Config of what labels the proposals from those boxes.
         weigher: Config of what weighs the seeds, if they do not all count alike.
@@ -36,6 +37,7 @@ class Refinement(nn.Module):
         loss_weights: Sequence[float],
         regression: str | None,
         sampler: dict,
+        regression_weight: float = 1,
         miner: dict | None = None,
         weigher: dict | None = None,
         memory: dict | None = None,
@@ -43,6 +45,7 @@ class Refinement(nn.Module):
         super().__init__()
         self.num_classes = num_classes
         self.loss_weights = loss_weights
+        self.regression_weight = regression_weight
         self.heads = nn.ModuleList(
             RefinementHead(in_features=width, num_classes=num_classes, regression=regression) for _ in loss_weights
         )
@@ -100,7 +103,8 @@ class Refinement(nn.Module):
             losses[f"loss_cls{k + 1}"] = self.loss_weights[k] * refinement_loss(logits, targets, unknown)
             if self.heads[k].regress:
                 wanted = self.coder.encode(proposals, targets.boxes)
-                losses[f"loss_reg{k + 1}"] = self.loss_weights[k] * regression_loss(offsets, wanted, targets)
+                weight = self.loss_weights[k] * self.regression_weight
+                losses[f"loss_reg{k + 1}"] = weight * regression_loss(offsets, wanted, targets)
         if self.taught is not None:
             self.taught.append(taught)
 
