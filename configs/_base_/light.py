@@ -40,3 +40,4 @@ optim_wrapper = dict(type="OptimWrapper", optimizer=dict(type="AdamW", lr=1e-4, 
 param_scheduler = [dict(type="MultiStepLR", milestones=[3], gamma=0.1)]
 default_hooks = dict(logger=dict(interval=200))
 log_processor = dict(window_size=200)
+test_evaluator = _base_.test_evaluator[:1]  # COCO-style AP would take longer than the detection
