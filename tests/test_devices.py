@@ -11,7 +11,7 @@ from helpers import DEFAULT, small_config
 from mmicl import compute
 from mmicl.features import Features, View
 from mmicl.ops.reduce import principal_directions
-from mmicl.ops.replay import Constants, Replay
+from mmicl.ops.replay import Replay
 from mmicl.registry import MODELS
 
 PIXELS = torch.zeros(3, 56, 56, dtype=torch.uint8)
@@ -34,18 +34,6 @@ def test_the_default_recipe_goes_from_pixels_to_boxes_without_reading_a_value():
     features = Features(model.encode(model.data_preprocessor.normalise(PIXELS), aids=False), View((90, 90), (56, 56)))
     boxes, scores, labels = model.postprocess.ranked(model.predict_features(features)[0])
     assert (boxes.shape, scores.shape, labels.shape) == ((100, 4), (100,), (100,))
-
-
-def test_a_second_pass_of_the_head_copies_no_number_from_the_host():
-    model = MODELS.build(small_config(DEFAULT, "", "").model).eval()
-    features = Features(model.encode(model.data_preprocessor.normalise(PIXELS), aids=False), View((90, 90), (56, 56)))
-    constants, copies, results = Constants(), [], []
-    for _ in range(2):
-        with torch.no_grad(), constants, torch.profiler.profile() as profile:
-            results.append(model._predict(*features.levels, shape=(56, 56)))
-        copies.append(sum(event.name == "aten::lift_fresh" for event in profile.events()))
-    assert copies[0] > copies[1] == 0
-    torch.testing.assert_close(results[1], model._predict(*features.levels, shape=(56, 56)))
 
 
 def test_threads_never_enter_the_qr_decomposition_together(monkeypatch):
@@ -80,14 +68,3 @@ def test_a_replayed_function_gives_each_input_its_own_result():
     replay, inputs = Replay(), [torch.randn(side, device="cuda") for side in (3, 3, 5, 3, 5)]
     results = [replay(torch.cumsum, each, dim=0) for each in inputs]
     torch.testing.assert_close(results, [each.cumsum(0) for each in inputs])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_replayed_head_follows_its_input_and_its_weights():
-    model = MODELS.build(small_config(DEFAULT, "", "").model).cuda().eval()
-    for _ in range(3):
-        features = Features(dict(tokens=torch.randn(1, model.backbone.width, 4, 4).cuda()), View((90, 90), (56, 56)))
-        with torch.no_grad():
-            model.roi_head.embedding.fc2.weight.mul_(2)
-            replayed = model.predict_features(features)[0]
-        torch.testing.assert_close(replayed, model.predict_features(features)[0])

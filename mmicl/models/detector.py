@@ -1,7 +1,6 @@
 """The detector: WSDDN, OICR, ICL and the default recipe differ only in the parts that their configs name."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,10 +13,8 @@ from mmicl.errors import UserError
 from mmicl.features import Features
 from mmicl.features.owner import NO_PROPOSALS, BackboneOwner, Input
 from mmicl.ops.boxes import areas
-from mmicl.ops.replay import Replay
 from mmicl.registry import MODELS, TASK_UTILS
 
-from .heads.roi_extractor import AveragePool
 from .icl.losses import multi_hot, require_finite
 from .migration import RETIRED_PARTS, current_weights
 from .postprocess import Postprocessor
@@ -58,14 +55,6 @@ class TagDetector(BackboneOwner, BaseDetector):
         self.proposal_sampler: Any = proposal_sampler and TASK_UTILS.build(proposal_sampler)
         self.roi_head = MODELS.build(roi_head, default_args=dict(num_classes=num_classes, layout=layout))
         self.postprocess = Postprocessor(**test_cfg)
-        # Other poolings read values on the host, and so may anyone's own part.
-        ours = all(type(part).__module__.startswith(("mmicl.", "torch.")) for part in self.modules())
-        self._replayable = ours and any(isinstance(part, AveragePool) for part in self.modules())
-        self._replay = Replay()
-
-    def _apply(self, *args: Any, **kwargs: Any) -> Any:
-        self._replay = Replay()  # a graph holds the addresses of the weights
-        return super()._apply(*args, **kwargs)
 
     def _load_from_state_dict(self, state_dict: dict, *args: Any, **kwargs: Any) -> None:
         for name in state_dict.keys() - current_weights(state_dict).keys():
@@ -126,27 +115,17 @@ class TagDetector(BackboneOwner, BaseDetector):
         first, *rest = map(self._image_losses, vectors.split(list(map(len, pooled))), batch_data_samples)
         return {name: sum((each[name] for each in rest), loss) / len(batch_inputs) for name, loss in first.items()}
 
-    def _predict(
-        self, *levels: Tensor, shape: tuple[int, int], proposals: Tensor | None = None
-    ) -> tuple[Predictions, dict[str, Tensor]]:
-        with self._precision():
-            maps, made = self._neck(levels), {}
-            size = torch.tensor(shape[::-1], dtype=torch.float32, device=maps[0].device)
-            if proposals is None:
-                made["bboxes"], made["priors"] = self.proposer.predict(maps[0], size)
-            return self.roi_head.predict(maps, size, made.get("bboxes", proposals).to(size.device)), made
-
     def predict_features(
         self, features: Features, proposals: InstanceData | None = None
     ) -> tuple[Predictions, InstanceData]:
         """Each proposal's scores and boxes in the photo, before NMS; and the proposals, if need be the proposer's."""
-        predict: Callable = self._predict
-        if proposals is not None:
-            predict = partial(predict, proposals=proposals.bboxes)
-        elif self._replayable and not self.training and not torch.is_grad_enabled():
-            predict = partial(self._replay, predict)
-        (boxes, scores), made = predict(*features.levels, shape=tuple(features.view.shape))
-        proposals = InstanceData(**made) if proposals is None else proposals
+        with self._precision():
+            maps = self._neck(features.levels)
+            size = torch.tensor(features.view.shape[::-1], dtype=torch.float32, device=maps[0].device)
+            if proposals is None:
+                boxes, priors = self.proposer.predict(maps[0], size)
+                proposals = InstanceData(bboxes=boxes, priors=priors)
+            boxes, scores = self.roi_head.predict(maps, size, proposals.bboxes.to(size.device))
         scores = scores * proposals.priors[:, None] if "priors" in proposals else scores
         return Predictions(features.view.to_photo(boxes), scores), proposals
 

@@ -6,27 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 MAX_GRAPHS = 128  # a ViT at its usual size meets 71 shapes at most
 _TURN = threading.Lock()  # graphs share their scratch memory
-
-
-class Constants(TorchFunctionMode):
-    """Makes each tensor of Python numbers once. A graph cannot record a copy from the host, as mmdet's coder makes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.kept: dict[str, Tensor] = {}
-
-    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        if func not in (torch.tensor, Tensor.new_tensor) or isinstance(args[-1], Tensor):
-            return func(*args, **kwargs or {})
-        key = repr([(each.dtype, each.device) if isinstance(each, Tensor) else each for each in (*args, kwargs)])
-        if key not in self.kept:
-            self.kept[key] = func(*args, **kwargs or {})
-        return self.kept[key]
 
 
 class Replay:
@@ -34,7 +17,6 @@ class Replay:
 
     def __init__(self) -> None:
         self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
-        self._constants = Constants()
 
     def __call__(self, function: Callable, *tensors: Tensor, **settings: Any) -> Any:
         if not tensors[0].is_cuda:
@@ -42,13 +24,11 @@ class Replay:
         key = tensors[0].device, *((each.shape, each.dtype) for each in tensors), *settings.items()
         with _TURN, torch.cuda.device(tensors[0].device), torch.inference_mode(False), torch.no_grad():
             if key not in self._graphs:
-                with self._constants:  # whatever torch sets up at a first call cannot be recorded
-                    result = function(*tensors, **settings)
+                result = function(*tensors, **settings)  # whatever torch sets up at a first call cannot be recorded
                 if len(self._graphs) < MAX_GRAPHS:
                     graph, inputs = torch.cuda.CUDAGraph(), [each.clone() for each in tensors]
                     pool = next((old[0].pool() for old in self._graphs.values() if old[1][0].device == key[0]), None)
-                    recording = torch.cuda.graph(graph, pool, torch.cuda.Stream(), capture_error_mode="thread_local")
-                    with recording, self._constants:
+                    with torch.cuda.graph(graph, pool, torch.cuda.Stream(), capture_error_mode="thread_local"):
                         self._graphs[key] = graph, inputs, function(*inputs, **settings)
                 return result
             graph, inputs, outputs = self._graphs[key]
