@@ -12,6 +12,11 @@ Models:
     Log: mmicl/zoo/mmicl_dinov2-s_voc07-86319be2.log
   Results:
   - Task: Object Detection
+    Dataset: test
+    Metrics:
+      mAP: 68.5
+      COCO-style AP: 30.5
+  - Task: Object Detection
     Dataset: trainval
     Metrics:
       CorLoc: 80.9

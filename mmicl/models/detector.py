@@ -108,9 +108,7 @@ class TagDetector(BackboneOwner, BaseDetector):
             losses = self.seeded_losses(SeededBatch.collate(features, batch_data_samples, self.num_classes))
             return require_finite(losses, f"the batch that starts with {batch_data_samples[0].get('img_path')}")
         pooled = list(map(self._pool, batch_inputs, batch_data_samples))
-        with (
-            self._precision()
-        ):  # all images at once, so that the large weights are read and their gradient written once
+        with self._precision():  # all images at once, so that the large weights are read only once
             vectors = self.roi_head.embedding(torch.cat(pooled) if len(pooled) > 1 else pooled[0])
         first, *rest = map(self._image_losses, vectors.split(list(map(len, pooled))), batch_data_samples)
         return {name: sum((each[name] for each in rest), loss) / len(batch_inputs) for name, loss in first.items()}
