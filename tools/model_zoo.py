@@ -28,9 +28,9 @@ are from a CPU with bf16. The mAP of `no-memory` is 0.1.0's too, which made each
 The paper's figures are mAP and CorLoc from ICL's tables, on VGG16. [results.md](results.md) has ours for each class,
 and [paper.md](paper.md#the-light-recipe) compares the `convnext-p` models.
 
-## Not trained to the end
+## Without weights
 
-These have no weights and no figures of ours. The command is `mim train mmdet CONFIG`.
+Of these, only the `convnext-p` configs have been trained to the end. The command is `mim train mmdet CONFIG`.
 
 {untrained}
 

@@ -73,3 +73,18 @@ Models:
 - Name: icl_convnext-p_voc07
   In Collection: ICL
   Config: configs/icl/icl_convnext-p_voc07.py
+  Metadata:
+    Training Time: 7.8 minutes without caching features
+    Training Resources: one thread of an AMD EPYC without bf16
+    Command: mim train mmdet configs/icl/icl_convnext-p_voc07.py --gpus 0
+    Log: mmicl/zoo/icl_convnext-p_voc07-3098ef78.log
+  Results:
+  - Task: Object Detection
+    Dataset: test
+    Metrics:
+      mAP: 30.2
+  - Task: Object Detection
+    Dataset: trainval
+    Metrics:
+      CorLoc: 46.3
+  Weights: mmicl/zoo/icl_convnext-p_voc07-3098ef78.pth

@@ -11,3 +11,14 @@ Models:
 - Name: wsddn_convnext-p_voc07
   In Collection: WSDDN
   Config: configs/wsddn/wsddn_convnext-p_voc07.py
+  Metadata:
+    Training Time: 4.4 minutes without caching features
+    Training Resources: one thread of an AMD EPYC without bf16
+    Command: mim train mmdet configs/wsddn/wsddn_convnext-p_voc07.py --gpus 0
+    Log: mmicl/zoo/wsddn_convnext-p_voc07-a6b9730a.log
+  Results:
+  - Task: Object Detection
+    Dataset: trainval
+    Metrics:
+      CorLoc: 44.8
+  Weights: mmicl/zoo/wsddn_convnext-p_voc07-a6b9730a.pth

@@ -94,8 +94,8 @@ def publish(
     read_metafile(metafile)  # stops before anything is written
 
     weights, classes = stored["state_dict"], stored["meta"].get("dataset_meta", {}).get("classes", [])
-    if half:
-        weights = {name: value.half() if value.is_floating_point() else value for name, value in weights.items()}
+    if half:  # not the running moments, whose difference would lose its precision
+        weights = {name: value.half() if name.endswith("weight") else value for name, value in weights.items()}
     with TemporaryDirectory() as folder:
         save_model(unnamed := Path(folder, "model.pth"), weights, cfg, classes, stored["meta"].get("thresholds"))
         path = out_dir / f"{config.stem}-{file_digest(unnamed)[:HASH_DIGITS]}.pth"
