@@ -18,6 +18,10 @@ Models:
     Log: mmicl/zoo/wsddn_convnext-p_voc07-a6b9730a.log
   Results:
   - Task: Object Detection
+    Dataset: test
+    Metrics:
+      mAP: 25.6
+  - Task: Object Detection
     Dataset: trainval
     Metrics:
       CorLoc: 44.8
