@@ -37,7 +37,7 @@ def main() -> None:
         (args.out / split).mkdir(parents=True)
         images, boxes = [], list[dict]()
         for number, labels in enumerate(tags):
-            photo, objects = scene(rng, *args.size, labels)
+            photo, objects = scene(rng, args.size[0], args.size[1], labels)
             photo.save(args.out / split / (name := f"{split}{number}.jpg"), quality=92)
             images.append(dict(id=number, file_name=name, width=photo.width, height=photo.height))
             boxes += [dict(each, id=place, image_id=number) for place, each in enumerate(objects, len(boxes))]

@@ -22,8 +22,9 @@ Each row is one run with seed 0. Its time includes the validation that ends it. 
 mim test mmdet configs/default/mmicl_dinov2-s_voc07.py --checkpoint mmicl_dinov2-s_voc07 --gpus 0
 ```
 
-The two `icl_dinov2` models are of version 0.1.0, whose seeds differ, so their commands now give other weights. Their times
-are from a CPU with bf16. The mAP of `no-memory` is 0.1.0's too, which made each detection a pixel too large.
+The two `icl_dinov2` models are of version 0.1.0, whose seeds differ, so their commands now give other weights.
+Their times are from a CPU with bf16. The mAP of `no-memory` is 0.1.0's too, which made each detection
+a pixel too large.
 
 The paper's figures are mAP and CorLoc from ICL's tables, on VGG16. [results.md](results.md) has ours for each class,
 and [paper.md](paper.md#the-light-recipe) compares the `convnext-p` models.
