@@ -9,7 +9,7 @@ model = dict(
         type="mmicl.FrozenCNN",
         arch="convnext_pico",
         weights="timm/convnext_pico.d1_in1k@0d879cb0cfd9b851a13f007d3ed170dd049f1476",
-        stages=2,  # either alone loses 3 to 5 mAP
+        stages=2,  # either alone did worse in short trials
     ),
     roi_head=dict(
         type="mmicl.RefinementRoIHead",
